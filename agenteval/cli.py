@@ -1,0 +1,49 @@
+"""The entry point of `agenteval` and `manage.py`, and the one place where errors become exits."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from evals.engine.errors import AgentEvalError, Exit
+from evals.engine.text import printable
+from evals.engine.version import VERSION
+
+# Dispatched before Django is imported, which takes ten times as long as they do. Each module has
+# `HELP`, `add_arguments(parser)` and `run(options) -> int`.
+STANDALONE = {
+    "gate": "audits.gate.commands.gate",
+    "learnings": "audits.gate.commands.learnings",
+}
+
+
+def main() -> NoReturn:
+    try:
+        code = _dispatch(sys.argv[1:])
+    except AgentEvalError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        code = error.exit_code
+    except KeyboardInterrupt:
+        code = Exit.INTERRUPTED
+    sys.exit(int(code))
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else "help"
+    if name in ("--version", "version"):
+        print(VERSION)
+        return Exit.OK
+    if name in STANDALONE:
+        from argparse import ArgumentParser
+
+        command = import_module(STANDALONE[name])
+        parser = ArgumentParser(prog=f"agenteval {name}", description=command.HELP)
+        command.add_arguments(parser)
+        return int(command.run(parser.parse_args(arguments[1:])))
+
+    # Not setdefault: in a user's CI this variable may name their own project.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "agenteval.settings"
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line(["agenteval", *arguments])
+    return Exit.OK

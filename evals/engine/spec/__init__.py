@@ -1,0 +1,21 @@
+"""The spec: what to evaluate, how and when. See docs/spec.md."""
+
+from evals.engine.spec.endpoints import Endpoint, Model, Models, Target
+from evals.engine.spec.plan import Plan, PlannedSlot
+from evals.engine.spec.root import Spec
+from evals.engine.spec.rules import Check, Criterion, Rule
+from evals.engine.spec.scenario import Scenario
+
+__all__ = [
+    "Check",
+    "Criterion",
+    "Endpoint",
+    "Model",
+    "Models",
+    "Plan",
+    "PlannedSlot",
+    "Rule",
+    "Scenario",
+    "Spec",
+    "Target",
+]

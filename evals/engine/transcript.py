@@ -1,0 +1,82 @@
+"""What a session produces. Workers send these shapes and the platform stores them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from evals.engine.text import storable
+
+Text = Annotated[str, AfterValidator(storable)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+Role = Literal["target", "judge", "user"]
+ErrorSource = Literal["target", "judge", "user", "worker"]
+RuleStatus = Literal["met", "violated", "unclear"]
+EndReason = Literal["script_finished", "user_finished", "farewell", "max_turns", "error"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Usage(Record):
+    """Tokens, as the server that was called reported them."""
+
+    input: Count = 0
+    output: Count = 0
+
+    def __add__(self, other: Self) -> Self:
+        return self.model_construct(
+            input=self.input + other.input, output=self.output + other.output
+        )
+
+
+class ToolCall(Record):
+    name: Text
+    arguments: Text = ""  # as the agent sent them; not always valid JSON
+    result: Text | None = None
+
+
+class Reply(Record):
+    text: Text
+    tool_calls: list[ToolCall] = []
+    latency: Seconds = 0.0  # of the attempt that answered; waits and failed attempts are left out
+    first_token: Seconds | None = None
+    usage: Usage = Usage()
+    retries: Count = 0
+    complete: bool = True  # false for the part of a reply that came before an error
+
+
+class Turn(Record):
+    """One user message and the agent's answer, which is None when nothing came back."""
+
+    said: Text
+    reply: Reply | None = None
+    user_usage: Usage = Usage()  # what the simulated user spent on writing `said`
+
+
+class SessionError(Record):
+    """Why a session could not be held or judged to its end. Never a failed rule."""
+
+    source: ErrorSource
+    message: Text
+
+
+class RuleResult(Record):
+    rule_id: Text
+    status: RuleStatus
+    reasoning: Text = ""
+    turn: Count | None = None  # from 1
+    quote: Text = ""
+    quote_verified: bool = False  # code found `quote` in the agent's replies
+    votes: list[RuleStatus] = []  # each vote, when the judge was asked more than once
+
+
+class SessionResult(Record):
+    """The end of a session. Its turns travel on their own, as they happen."""
+
+    results: list[RuleResult]
+    ended: EndReason
+    error: SessionError | None = None
+    usage: dict[Role, Usage] = {}  # tokens that no turn accounts for, such as the judge's
