@@ -14,6 +14,11 @@ from evals.engine.version import VERSION
 STANDALONE = {
     "gate": "audits.gate.commands.gate",
     "learnings": "audits.gate.commands.learnings",
+    "init": "evals.engine.commands.init",
+    "schema": "evals.engine.commands.schema",
+    "probe": "evals.engine.commands.probe",
+    "plan": "evals.engine.commands.plan",
+    "worker": "tasks.worker.command",
 }
 
 
