@@ -1,0 +1,81 @@
+"""What goes into a deep dive, and what comes out. The platform stores these shapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from evals.engine.rates import wilson
+from evals.engine.spec import Rule, Scenario
+from evals.engine.transcript import Record, RuleStatus
+
+Purpose = Literal["reproduce", "shrink", "control", "vary"]
+Conclusion = Literal[
+    "shrunk",
+    "irreducible",
+    "not_reproduced",
+    "went_away",
+    "budget_ended",
+    "errors",
+    "unfinished",
+]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The failed session that a dive starts from."""
+
+    scenario: Scenario  # standalone
+    rule_id: str
+    turns: list[str]  # what the user said
+    failed_turn: int | None = None  # `RuleResult.turn`, from 1
+    can_reword: bool = False
+    quote_verified: bool = False  # `RuleResult.quote_verified`
+
+    @property
+    def rule(self) -> Rule:
+        return {rule.id: rule for rule in self.scenario.rules}[self.rule_id]
+
+
+class Step(Record):
+    """One session of a dive."""
+
+    purpose: Purpose
+    keep: list[int]  # indices into `Origin.turns`, from 0, ascending
+    wording: int = 0  # 0: the user's own words; n: the user model's nth rewording
+
+
+class Trial(Record):
+    """A step, and what its session's one `RuleResult` said. An errored session is `unclear`."""
+
+    step: Step
+    status: RuleStatus
+    turn: int | None = None  # from 1, within the step's own conversation
+    quote_verified: bool = False
+
+
+class Tally(Record):
+    """How often the rule failed, with a 95% interval. Errored sessions are left out."""
+
+    failed: int = 0
+    tried: int = 0
+    low: float = 0.0
+    high: float = 1.0
+
+    @classmethod
+    def of(cls, failures: Sequence[bool]) -> Self:
+        failed, tried = sum(failures), len(failures)
+        rate = wilson(failed, tried)
+        return cls(failed=failed, tried=tried, low=rate.low, high=rate.high) if rate else cls()
+
+
+class DiveResult(Record):
+    conclusion: Conclusion
+    note: str
+    reproduced: Tally  # replays of the whole conversation
+    minimal_turns: list[str] | None = None  # only when `shrunk` or `irreducible`
+    shortest_turns: list[str] | None = None  # else the best known shorter conversation, if any
+    kept: list[int] | None = None  # the indices, from 0, of whichever of those two is given
+    repro_rate: Tally = Tally()  # replays of the conversation that `repro_scenario` gives
+    wordings: Tally = Tally()
+    sessions: int = 0
+    errored: int = 0
