@@ -1,0 +1,1 @@
+"""The simulated user. See docs/simulated-users.md."""
