@@ -1,0 +1,51 @@
+"""An OpenAI-compatible chat endpoint. It keeps nothing, so each turn carries the history."""
+
+from typing import Any
+
+from evals.engine.connectors.call import Call
+from evals.engine.network.completions import PATH, CompletionReader
+from evals.engine.network.draft import Draft
+from evals.engine.network.errors import CallError
+from evals.engine.network.request import below
+from evals.engine.transcript import Reply
+
+
+async def send(call: Call) -> Reply:
+    target = call.target
+    body = request_body(call, model=target.model, history=call.history())
+
+    async def attempt(draft: Draft) -> None:
+        await exchange(call, draft, target.url, body)
+
+    refuses_options = ("refuses stream_options", target.url)
+    if refuses_options in call.http.learned:
+        body.pop("stream_options", None)
+    try:
+        return await call.deliver(attempt, repeatable=lambda: True)
+    except CallError as error:
+        named = error.status in (400, 422) and "stream_options" in str(error)
+        if not (named and body.pop("stream_options", None)):
+            raise
+    # Older servers refuse the request for token counts. The reply matters more than those.
+    call.http.learned[refuses_options] = True
+    return await call.deliver(attempt, repeatable=lambda: True)
+
+
+def request_body(call: Call, *, model: str | None, history: list[dict[str, str]]) -> dict[str, Any]:
+    system = [{"role": "system", "content": call.target.system}] if call.target.system else []
+    body: dict[str, Any] = {"model": model} if model else {}
+    body["messages"] = [*system, *history, {"role": "user", "content": call.text}]
+    if call.target.stream:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    return body
+
+
+async def exchange(call: Call, draft: Draft, base: str, body: dict[str, Any]) -> None:
+    reader = CompletionReader(draft, refusal_is_text=True)
+    async with call.open(below(base, PATH), body) as response:
+        await reader.read(response, stream=call.target.stream)
+    if draft.is_empty and (not reader.has_content or reader.finish_reason == "length"):
+        raise CallError(
+            "The reply has no content, refusal or tool call "
+            f"(finish_reason: {reader.finish_reason or 'none'})"
+        )

@@ -1,0 +1,80 @@
+"""Which addresses may be called. Link-local ones are where clouds hand out credentials."""
+
+import os
+import socket
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from evals.engine.keys import origin
+from evals.engine.network.errors import CallError
+
+ALLOW_LINK_LOCAL = "AGENTEVAL_ALLOW_LINK_LOCAL"
+
+# IPv6 ranges that end in an IPv4 address: mapped, translated, compatible and NAT64.
+_HOLDING_IPV4 = [
+    IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "::ffff:0:0:0/96", "::/96", "64:ff9b::/96")
+]
+
+
+def is_link_local(host: str) -> bool:
+    """Whether `host` is a link-local address, in any spelling. A name is not looked up."""
+    host = host.strip("[]").partition("%")[0].rstrip(".")
+    try:
+        # inet_aton reads what the system would connect to: octal, hex and short forms too.
+        address = ip_address(host if ":" in host else socket.inet_aton(host))
+    except (OSError, ValueError):
+        return False
+    if isinstance(address, IPv6Address) and any(address in net for net in _HOLDING_IPV4):
+        address = IPv4Address(address.packed[-4:])
+    return address.is_link_local
+
+
+def checked_url(url: str, *, base: URL | None = None) -> URL:
+    """Parse an address that is about to be called, or that `base` redirects to."""
+    try:
+        parsed = URL(url) if base is None else base.join(URL(url))
+    except ValueError:
+        parsed = URL()
+    if not origin(parsed):
+        source = "The address" if base is None else f"The redirect from {shown(base)}"
+        raise CallError(f"{source} is not a valid http or https URL")
+    if _is_refused(parsed.raw_host or ""):
+        raise _refusal(f"{parsed.raw_host} is")
+    return parsed
+
+
+def shown(url: URL) -> str:
+    """An address for messages, without the user and the query, where secrets are put."""
+    return origin(url) + url.raw_path
+
+
+class GuardedResolver(AbstractResolver):
+    """Checks the very addresses that will be connected to, so a name cannot change in between."""
+
+    def __init__(self, resolver: AbstractResolver) -> None:
+        self._resolver = resolver
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        found = await self._resolver.resolve(host, port, family)
+        # Machines on a LAN often have a link-local IPv6 address beside their usual one.
+        allowed = [result for result in found if not _is_refused(result["host"])]
+        if found and not allowed:
+            raise _refusal(f"{host} resolves to {found[0]['host']},")
+        return allowed
+
+    async def close(self) -> None:
+        await self._resolver.close()
+
+
+def _is_refused(host: str) -> bool:
+    if not is_link_local(host):
+        return False
+    return os.environ.get(ALLOW_LINK_LOCAL, "").strip().lower() in ("", "0", "false", "no", "off")
+
+
+def _refusal(subject: str) -> CallError:
+    return CallError(f"{subject} a link-local address. Set {ALLOW_LINK_LOCAL}=1 to allow those.")

@@ -1,0 +1,184 @@
+"""The HTTP client behind every call to a target or a model."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from evals.engine.keys import HIDDEN, origin, redact
+from evals.engine.network.addresses import GuardedResolver, checked_url, shown
+from evals.engine.network.cookies import cookie_header, keep_cookies
+from evals.engine.network.errors import CallError, Retry
+from evals.engine.network.failures import no_answer, refusal
+from evals.engine.network.proxies import Proxies
+from evals.engine.network.request import Request
+from evals.engine.network.response import Response
+from evals.engine.network.tls import tls_context
+from evals.engine.version import VERSION
+
+MOST_REDIRECTS = 5
+
+# Under the 5 s after which uvicorn and Node close an idle connection. A turn that meets such a
+# close cannot be told from one that was received, and so could not be sent again.
+_IDLE_SECONDS = 4.0
+_REDIRECTS = (301, 302, 303, 307, 308)
+_SECRET_HEADER = re.compile("auth|cookie|key|token|secret|password", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request and what was read of its response, with keys hidden."""
+
+    method: str
+    url: str
+    request_headers: dict[str, str]
+    request_body: str
+    status: int | None  # None when no answer came
+    response_body: str
+
+
+class Http:
+    """One pool of connections, shared by any number of conversations."""
+
+    def __init__(
+        self, *, secrets: Iterable[str] = (), observer: Callable[[Exchange], object] | None = None
+    ) -> None:
+        self._secrets = frozenset(secrets)
+        self._observer = observer
+        self._proxies = Proxies()
+        self.learned: dict[tuple[str, str], Any] = {}  # about servers, by (subject, URL)
+
+    async def __aenter__(self) -> Self:
+        resolver = GuardedResolver(aiohttp.ThreadedResolver())
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, resolver=resolver, keepalive_timeout=_IDLE_SECONDS
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),  # none: each attempt has its own
+        )
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._session.close()
+
+    def keep_secret(self, key: str | None) -> None:
+        if key and key not in self._secrets:
+            self._secrets |= {key}
+
+    def redact(self, text: str, *, cut: bool = False) -> str:
+        return redact(text, self._secrets, cut=cut)
+
+    @asynccontextmanager
+    async def open(self, request: Request) -> AsyncIterator[Response]:
+        """Follow redirects to a 2xx response, or raise CallError. See `attempts` for the rest."""
+        url = checked_url(request.url)
+        acted_on = False
+        for _ in range(MOST_REDIRECTS + 1):
+            headers = _headers(request, url)
+            raw = response = None
+            try:
+                raw = await self._send(request, url, headers)
+                response = Response(raw)
+                if 200 <= raw.status < 300:
+                    yield response
+                    return
+                if raw.status not in _REDIRECTS or "Location" not in raw.headers:
+                    with suppress(CallError):
+                        await response.text()
+                    raise refusal(raw, response.described(), note=_note(request, url))
+            except CallError as error:
+                if acted_on and error.retry is Retry.ALWAYS:
+                    error.retry = Retry.IF_REPEATABLE
+                raise
+            finally:
+                if raw is not None:
+                    raw.release()  # closes the connection if the body was not read to its end
+                if self._observer:
+                    self._observer(self._exchange(request, url, headers, raw, response))
+            url = checked_url(raw.headers["Location"], base=url)
+            if raw.status in (302, 303):
+                request, acted_on = replace(request, method="GET", body=None), True
+        raise CallError(f"More than {MOST_REDIRECTS} redirects, the last to {shown(url)}")
+
+    async def _send(
+        self, request: Request, url: URL, headers: CIMultiDict[str]
+    ) -> aiohttp.ClientResponse:
+        if origin(url) != origin(request.home):
+            self._refuse_to_carry_keys(request, url)
+        proxy = self._proxies.proxy_for(url)
+        secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
+        try:
+            raw = await self._session.request(
+                request.method,
+                url,
+                data=request.body,
+                headers=headers,
+                proxy=proxy,
+                ssl=tls_context() if secure else True,
+                allow_redirects=False,
+            )
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise no_answer(error, url, proxy) from None
+        if request.cookies is not None and (given := raw.headers.getall("Set-Cookie", None)):
+            keep_cookies(request.cookies, origin(url), given, at=datetime.now(UTC))
+        return raw
+
+    def _refuse_to_carry_keys(self, request: Request, url: URL) -> None:
+        sent = f"{url.raw_user} {url.raw_password} {url.raw_path_qs} {_text(request.body)}"
+        if self.redact(sent) != sent:
+            raise CallError(
+                f"The request was directed to {origin(url)}, but its address or body holds a key, "
+                f"which goes only to {origin(request.home)}"
+            )
+
+    def _exchange(
+        self,
+        request: Request,
+        url: URL,
+        headers: CIMultiDict[str],
+        raw: aiohttp.ClientResponse | None,
+        response: Response | None,
+    ) -> Exchange:
+        return Exchange(
+            method=request.method,
+            url=self.redact(origin(url) + url.raw_path_qs),
+            request_headers={name: self._shown(name, value) for name, value in headers.items()},
+            request_body=self.redact(_text(request.body)),
+            status=raw.status if raw else None,
+            response_body=self.redact(response.text_so_far(), cut=True) if response else "",
+        )
+
+    def _shown(self, header: str, value: str) -> str:
+        if _SECRET_HEADER.search(header):
+            return f"Bearer {HIDDEN}" if value.startswith("Bearer ") else HIDDEN
+        return self.redact(value)
+
+
+def _headers(request: Request, url: URL) -> CIMultiDict[str]:
+    headers = CIMultiDict({"User-Agent": f"AgentEval/{VERSION}", **request.headers})
+    if request.body is not None:
+        headers["Content-Type"] = "application/json"
+    if origin(url) == origin(request.home):
+        for name, value in request.credentials.items():
+            headers[name] = value
+    if request.cookies and origin(url) in request.cookies:
+        given = headers.get("Cookie", "")
+        headers["Cookie"] = cookie_header(request.cookies, origin(url), given=given)
+    return headers
+
+
+def _note(request: Request, url: URL) -> str:
+    if not request.credentials or origin(url) == origin(request.home):
+        return ""
+    return f" (called without the key and headers, which go only to {origin(request.home)})"
+
+
+def _text(body: bytes | None) -> str:
+    return (body or b"").decode()

@@ -1,0 +1,144 @@
+"""Reading what a server sent, which may have any encoding and any shape."""
+
+import codecs
+import json
+import re
+from typing import Any
+
+from evals.engine.network.errors import CallError
+from evals.engine.transcript import Usage
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# What to try for a declared charset. Servers say GB2312 for its supersets, and some frameworks
+# say Latin-1 whatever they send. Other text is hardly ever valid UTF-8 or GB2312 by chance.
+_ENCODINGS = {
+    "": ("utf-8", "gb2312"),
+    "ascii": ("utf-8", "gb2312"),
+    "gb2312": ("gb18030",),
+    "gbk": ("gb18030",),
+    "iso8859-1": ("utf-8", "cp1252", "latin-1"),
+}
+_NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
+
+
+def decode(data: bytes, charset: str | None, *, cut: bool = False) -> str:
+    """Text, whatever the bytes. With `cut`, half a character at the end is dropped."""
+    name = "utf-16" if data.startswith(_UTF16_MARKS) else _codec(charset)
+    encodings = _ENCODINGS.get(name, (name,))
+    for encoding in encodings:
+        try:
+            if cut:
+                return codecs.getincrementaldecoder(encoding)().decode(data).removeprefix("\ufeff")
+            return data.decode(encoding).removeprefix("\ufeff")
+        except UnicodeError:
+            continue
+    return data.decode(encodings[0], "replace").removeprefix("\ufeff")
+
+
+def _codec(charset: str | None) -> str:
+    if not charset:
+        return ""
+    try:
+        name = codecs.lookup(charset).name
+        "".encode(name)  # refuses codecs that are not for text, such as zlib
+    except (LookupError, ValueError):
+        return ""
+    return "" if name in _NOT_CHARSETS else name
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError. Raw line breaks in strings, which hand-made JSON has, are let through."""
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def event_json(data: str) -> Any:
+    """An event's JSON; None for a keep-alive such as `ping`."""
+    try:
+        return parse_json(data)
+    except ValueError:
+        if data.lstrip().startswith("{"):
+            raise CallError("The stream was cut short or garbled: an event is not JSON") from None
+        return None
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at `path`, or None where the shape is another."""
+    for step in path:
+        if isinstance(step, str):
+            value = value.get(step) if isinstance(value, dict) else None
+        else:
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+    return value
+
+
+def text_at(value: Any, *path: str | int) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def list_at(value: Any, *path: str | int) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, nothing as "", and any other value as JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def usage_of(usage: Any) -> Usage | None:
+    """Token counts under either of their common pairs of names."""
+    if not isinstance(usage, dict):
+        return None
+    return Usage(
+        input=_count(usage.get("prompt_tokens", usage.get("input_tokens"))),
+        output=_count(usage.get("completion_tokens", usage.get("output_tokens"))),
+    )
+
+
+def _count(value: Any) -> int:
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else 0
+
+
+def complaint(document: Any) -> str:
+    """What an error document says, in the usual places or else whole."""
+    said = (
+        text_at(document, "error", "message")
+        or text_at(document, "error")
+        or text_at(document, "message")
+        or text_at(document, "detail")
+    )
+    return said or as_text(document) or "no reason was given"
+
+
+def outline(document: Any, *, most: int = 30) -> str:
+    """A document's keys as JMESPath paths, to show where a reply could be found."""
+    paths: list[str] = []
+    waiting = [("", document)]
+    while waiting and len(paths) < most:
+        path, value = waiting.pop(0)
+        if isinstance(value, dict) and value and path.count(".") < 4:
+            dot = "." if path else ""
+            waiting += [(f"{path}{dot}{key}", value[key]) for key in list(value)[:most]]
+        elif isinstance(value, list) and value and path.count("[") < 4:
+            waiting.append((f"{path}[0]", value[0]))
+        elif path:
+            paths.append(path)
+    return ", ".join(paths) + (", …" if waiting else "") if paths else "none"
+
+
+def is_html(text: str) -> bool:
+    return re.match(r"\s*<(?:!doctype html|html|head|body)\b", text, re.IGNORECASE) is not None
+
+
+def page_title(text: str) -> str:
+    found = re.search(r"<title>([^<]*)<", text[:10_000], re.IGNORECASE)
+    return found[1].strip() if found else ""

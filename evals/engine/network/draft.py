@@ -1,0 +1,116 @@
+"""A reply while it arrives, so that an error can still show what had come."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from evals.engine import limits
+from evals.engine.network.client import Http
+from evals.engine.network.errors import CallError
+from evals.engine.transcript import Reply, ToolCall, Usage
+
+_TOOL_CALL_BYTES = 64  # counted for each call, so that endless empty ones reach the limit too
+
+
+@dataclass
+class _Tool:
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    result: str | None = None
+
+
+class Draft:
+    """Text and tool calls together hold at most `REPLY_BYTES`; more raises CallError."""
+
+    def __init__(self, *, retries: int = 0) -> None:
+        self.usage = Usage()
+        self.streamed = False  # only a stream has a time to first token
+        self._retries = retries
+        self._started = perf_counter()
+        self._first_token: float | None = None
+        self._pieces: list[str] = []
+        self._tools: dict[Hashable, _Tool] = {}
+        self._room = limits.REPLY_BYTES
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self._tools)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._pieces or self._tools)
+
+    def add_text(self, text: str) -> None:
+        if text:
+            self._pieces.append(self._fitted(text))
+            self._check()
+
+    def set_text(self, text: str) -> None:
+        self._room += _size(self.text)
+        self._pieces.clear()
+        self.add_text(text)
+
+    def add_to_tool(self, key: Hashable, *, name: str = "", arguments: str = "") -> None:
+        """Add a fragment to the call known by `key`. Some servers repeat the name in each."""
+        if key not in self._tools:
+            self._tools[key] = _Tool()
+            self._room -= _TOOL_CALL_BYTES
+        tool = self._tools[key]
+        if name != tool.name:
+            tool.name += self._fitted(name)
+        if arguments:
+            tool.arguments.append(self._fitted(arguments))
+        self._check()
+
+    def set_tool(self, key: Hashable, *, name: str, arguments: str, result: str | None) -> None:
+        """Record a whole call, in place of what was known of it."""
+        if old := self._tools.get(key):
+            self._room += _size(old.name + "".join(old.arguments) + (old.result or ""))
+            self._tools[key] = _Tool()
+        self.add_to_tool(key, name=name, arguments=arguments)
+        self._tools[key].result = result and self._fitted(result)
+        self._check()
+
+    def reply(self, http: Http, *, complete: bool = True) -> Reply:
+        """The reply as of now, with keys hidden."""
+
+        def hidden(text: str) -> str:
+            return http.redact(text, cut=not complete)
+
+        return Reply(
+            text=hidden(self.text),
+            tool_calls=[
+                ToolCall(
+                    name=hidden(tool.name),
+                    arguments=hidden("".join(tool.arguments)),
+                    result=tool.result and hidden(tool.result),
+                )
+                for tool in self._tools.values()
+            ],
+            latency=perf_counter() - self._started,
+            first_token=self._first_token,
+            usage=self.usage,
+            retries=self._retries,
+            complete=complete,
+        )
+
+    def _fitted(self, text: str) -> str:
+        if self.streamed and self._first_token is None:
+            self._first_token = perf_counter() - self._started
+        room = max(self._room, 0)
+        self._room -= _size(text)
+        if self._room >= 0:
+            return text
+        return text.encode(errors="replace")[:room].decode(errors="ignore")
+
+    def _check(self) -> None:
+        if self._room < 0:
+            raise CallError(f"The reply is over the limit of {limits.REPLY_BYTES:,} bytes")
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
