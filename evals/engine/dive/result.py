@@ -1,18 +1,80 @@
-"""What a dive has shown so far."""
+"""What a dive has shown so far, as data and as a note for people."""
 
 from collections.abc import Sequence
 
-from evals.engine.dive.shapes import DiveResult, Origin, Tally, Trial
+from evals.engine.dive.evidence import Evidence
+from evals.engine.dive.shapes import Conclusion, DiveResult, Origin, Tally, Trial
+from evals.engine.dive.steps import standing
+
+CONFIRMED = ("shrunk", "irreducible", "omission")
+
+NOTES: dict[Conclusion, str] = {
+    "shrunk": "Shrunk from {whole} turns to {kept}, which failed in {own}.",
+    "irreducible": "No turn can go: the conversation failed in {own}.",
+    "omission": (
+        "Failed in {own}. Turns that may ask the question were kept: no shorter conversation "
+        "met the rule, and an unrelated one would break it too."
+    ),
+    "not_reproduced": "Not reproduced: failed in {replays}.",
+    "went_away": (
+        "The fault went away during the dive: it failed in {replays} at first, "
+        "but no control failed. No turn is blamed."
+    ),
+    "budget_ended": "The budget ended first, after {sessions}. Failed in {replays}.",
+    "errors": "Errors stopped the dive: {errored} of {sessions} had no result.",
+    "unfinished": "The dive has not finished. Failed in {replays} so far.",
+}
 
 
 def dive_result(origin: Origin, trials: Sequence[Trial], *, budget: int) -> DiveResult:
     """Valid at any moment, also for a dive that was cut short."""
-    tally = Tally.of([trial.status == "violated" for trial in trials if trial.status != "unclear"])
-    return DiveResult(
-        conclusion="unfinished" if tally.failed or not tally.tried else "not_reproduced",
-        note=f"Failed in {tally.failed} of {tally.tried} replays.",
-        reproduced=tally,
-        repro_rate=tally,
+    evidence = Evidence(origin, trials)
+    now = standing(evidence, budget=budget)
+    best = now.search.best if now.search else evidence.read
+    confirmed = now.conclusion in CONFIRMED
+    shorter = now.search is not None and best != evidence.whole
+    turns = [origin.turns[index] for index in sorted(best)]
+    result = DiveResult(
+        conclusion=now.conclusion,
+        note="",
+        reproduced=evidence.tally("reproduce"),
+        minimal_turns=turns if confirmed else None,
+        shortest_turns=turns if shorter and not confirmed else None,
+        kept=sorted(best) if confirmed or shorter else None,
+        confidence=now.search.confidence if now.search and confirmed else None,
+        repro_rate=evidence.tally_of(best),
+        # Wordings that pass after the fault has gone say nothing about the wording.
+        wordings=evidence.tally("vary") if confirmed else Tally(),
         sessions=len(trials),
-        errored=len(trials) - tally.tried,
+        errored=sum(trial.status == "unclear" for trial in trials),
     )
+    return result.model_copy(update={"note": _note(result, origin)})
+
+
+def _note(result: DiveResult, origin: Origin) -> str:
+    note = NOTES[result.conclusion].format(
+        whole=len(origin.turns),
+        kept=len(result.kept or ()),
+        own=_share(result.repro_rate, "replay"),
+        replays=_share(result.reproduced, "replay"),
+        sessions=_count(result.sessions, "session"),
+        errored=result.errored,
+    )
+    if result.confidence is not None and result.confidence < 0.95:
+        note += " The budget allowed few repeats, so a spare turn may remain."
+    if result.shortest_turns:
+        note += (
+            f" The shortest conversation seen to fail has "
+            f"{_count(len(result.shortest_turns), 'turn')}; it is not confirmed as minimal."
+        )
+    if result.wordings.tried:
+        note += f" {_share(result.wordings, 'other wording')} failed."
+    return note
+
+
+def _share(tally: Tally, noun: str) -> str:
+    return f"{tally.failed} of {_count(tally.tried, noun)}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -6,6 +6,8 @@ from typing import Any
 from evals.engine.dive.shapes import DiveResult, Origin, Step
 from evals.engine.spec import Scenario
 
+GREETING = "Hello."
+
 
 def scenario_for(origin: Origin, step: Step) -> Scenario:
     """The step's turns as a scripted scenario that stands alone, with the one rule."""
@@ -21,7 +23,7 @@ def _scenario(origin: Origin, keep: Sequence[int]) -> Scenario:
     rule = origin.rule
     data: dict[str, Any] = {
         "name": origin.scenario.name,
-        "turns": [origin.turns[index] for index in keep],
+        "turns": [origin.turns[index] for index in keep] or [GREETING],
     }
     if origin.scenario.inputs:
         data["inputs"] = origin.scenario.inputs

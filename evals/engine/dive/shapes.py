@@ -12,6 +12,7 @@ Purpose = Literal["reproduce", "shrink", "control", "vary"]
 Conclusion = Literal[
     "shrunk",
     "irreducible",
+    "omission",
     "not_reproduced",
     "went_away",
     "budget_ended",
@@ -40,7 +41,7 @@ class Step(Record):
     """One session of a dive."""
 
     purpose: Purpose
-    keep: list[int]  # indices into `Origin.turns`, from 0, ascending
+    keep: list[int]  # indices into `Origin.turns`, from 0, ascending; none: a bare greeting
     wording: int = 0  # 0: the user's own words; n: the user model's nth rewording
 
 
@@ -72,9 +73,10 @@ class DiveResult(Record):
     conclusion: Conclusion
     note: str
     reproduced: Tally  # replays of the whole conversation
-    minimal_turns: list[str] | None = None  # only when `shrunk` or `irreducible`
+    minimal_turns: list[str] | None = None  # only when `shrunk`, `irreducible` or `omission`
     shortest_turns: list[str] | None = None  # else the best known shorter conversation, if any
     kept: list[int] | None = None  # the indices, from 0, of whichever of those two is given
+    confidence: float | None = None  # the chance that no turn of `minimal_turns` can go
     repro_rate: Tally = Tally()  # replays of the conversation that `repro_scenario` gives
     wordings: Tally = Tally()
     sessions: int = 0

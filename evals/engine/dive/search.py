@@ -1,0 +1,129 @@
+"""What trials prove about which turns bring an outcome about.
+
+The model: some set of turns is needed, and a conversation that holds them all hits at an unknown
+rate. So a hit is proof, and a miss is evidence that is worth more the steadier the outcome is.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import exp, log, log1p
+from typing import NamedTuple
+
+Turns = frozenset[int]
+
+# How often outcomes hit, and how likely each such rate is before any trial.
+RATES = {0.999: 0.55, 0.8: 0.08, 0.5: 0.25, 0.3: 0.08, 0.15: 0.04}
+# Prior odds that the turn at which the outcome always showed is not needed for it.
+CITED_IS_SPARE = 0.3
+
+
+class Sample(NamedTuple):
+    """One trial that came to a result."""
+
+    turns: Turns
+    hit: bool
+    at: int | None = None  # the turn whose reply showed the hit
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search for the fewest turns that hit. `samples` holds at least one hit."""
+
+    samples: Sequence[Sample]
+    pinned: Turns = frozenset()
+    seen_at: int | None = None  # where the outcome showed before any sample
+    erring: frozenset[Turns] = frozenset()  # conversations that give nothing but errors
+
+    @cached_property
+    def hits(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.hit]
+
+    @cached_property
+    def best(self) -> Turns:
+        """The shortest conversation that was seen to hit."""
+        return min((sample.turns for sample in self.hits), key=len)
+
+    @cached_property
+    def free(self) -> list[int]:
+        """The turns that might still go. The last one left never does."""
+        return sorted(self.best - self.pinned) if len(self.best) > 1 else []
+
+    @cached_property
+    def misses(self) -> Counter[Turns]:
+        """The misses, counted by what each lacked of `best`."""
+        return Counter(self.best - sample.turns for sample in self.samples if not sample.hit)
+
+    @cached_property
+    def shown_at(self) -> set[int]:
+        return {at for at in (self.seen_at, *(hit.at for hit in self.hits)) if at is not None}
+
+    @cached_property
+    def cited(self) -> int | None:
+        """The turn at which the outcome showed, if that was always the same one."""
+        return min(self.shown_at) if len(self.shown_at) == 1 else None
+
+    @cached_property
+    def horizon(self) -> int:
+        """Turns after this one came too late to be a cause, if the outcome's place is right."""
+        return min(self.shown_at, default=max(self.hits[0].turns))
+
+    @cached_property
+    def suspects(self) -> int:
+        """How many turns could have been causes at the outset."""
+        return sum(turn <= self.horizon for turn in self.hits[0].turns - self.pinned)
+
+    @cached_property
+    def rates(self) -> dict[float, float]:
+        """How likely each rate is now, if all of `best` is needed."""
+        return rate_weights(len(self.hits), self.misses[frozenset()])
+
+    @property
+    def rate(self) -> float:
+        return sum(rate * weight for rate, weight in self.rates.items())
+
+    @cached_property
+    def untried(self) -> list[int]:
+        """The turns that were never left out of `best` on their own."""
+        tried = {sample.turns for sample in self.samples if len(sample.turns) == len(self.best) - 1}
+        return [turn for turn in self.free if self.best - {turn} not in tried]
+
+    @cached_property
+    def blocked(self) -> set[int]:
+        """The turns without which the conversation only errs, so that nothing can be learned."""
+        return {turn for turn in self.free if self.erring and self.best - {turn} in self.erring}
+
+    def doubt(self, turn: int, rate: float, more_misses: int = 0) -> float:
+        """The odds that the turn could go, given the rate."""
+        misses = self.misses[frozenset([turn])] + more_misses
+        if turn == self.cited:
+            return CITED_IS_SPARE * (1 - rate) ** misses
+        # Every number of causes is taken as equally likely, so one set is likelier than another
+        # with a turn more by the ratio of how many sets there are of each size.
+        size = len(self.free) - (self.cited in self.free)
+        among = max(self.suspects - (self.cited in self.free), size)
+        return (among - size + 1) / size * (1 - rate) ** misses
+
+    @cached_property
+    def confidence(self) -> float:
+        """The chance that no single turn of `best` can go, blocked ones aside."""
+        turns = [turn for turn in self.free if turn not in self.blocked]
+        return 1 / sum(
+            weight * exp(min(sum(log1p(self.doubt(turn, rate)) for turn in turns), 500))
+            for rate, weight in self.rates.items()
+        )
+
+
+def rate_weights(hits: int, misses: int) -> dict[float, float]:
+    logs = {
+        rate: log(prior) + hits * log(rate) + misses * log1p(-rate) for rate, prior in RATES.items()
+    }
+    top = max(logs.values())
+    total = sum(exp(value - top) for value in logs.values())
+    return {rate: exp(value - top) / total for rate, value in logs.items()}
+
+
+def chance_of_misses(rates: dict[float, float], count: int) -> float:
+    """The chance that a conversation with all it needs misses that many times in a row."""
+    return sum(weight * (1 - rate) ** count for rate, weight in rates.items())
