@@ -1,13 +1,47 @@
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from evals.engine.spec.document import absent, spelled
+from evals.engine.spec.problems import Wrong
 
 
 class Part(BaseModel):
     """A part of a spec: frozen, and strict about unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True
+    )
 
     def dump(self) -> dict[str, Any]:
         """JSON data that validates back into an equal part."""
         return self.model_dump(mode="json", exclude_unset=True, by_alias=True)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        # A cached property would go on describing the original.
+        for name in copy.__dict__.keys() - type(self).__pydantic_fields__.keys():
+            del copy.__dict__[name]
+        return copy
+
+    @classmethod
+    def from_short_form(cls, data: Any) -> Any:
+        """A hook for parts that may be written in more than one way."""
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, data: Any) -> Any:
+        """A key may be in any letter case, and a key with no value is a key not given."""
+        data = cls.from_short_form(data)
+        if not isinstance(data, dict):
+            return data
+        known = cls.__pydantic_fields__
+        given = {}
+        for key, value in data.items():
+            name = key if key in known or spelled(str(key)) not in known else spelled(key)
+            if name in given:
+                raise Wrong(f"“{name}” is given twice, in different spellings", key)
+            given[name] = value
+        return {key: value for key, value in given.items() if not (key in known and absent(value))}

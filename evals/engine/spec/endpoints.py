@@ -1,58 +1,149 @@
 """What a spec calls over HTTP: the target, and the models that judge and play the user."""
 
-from typing import Any, Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from evals.engine.spec.base import Part
+from evals.engine.spec.durations import Wait, rate_interval
+from evals.engine.spec.fields import (
+    LARGEST_INTEGER,
+    NAME_CHARACTERS,
+    AnyText,
+    Flag,
+    Json,
+    JsonObject,
+    Line,
+    Name,
+    choice,
+    number,
+    whole,
+)
+from evals.engine.spec.problems import Wrong
+from evals.engine.spec.wire import (
+    BODY_PLACEHOLDERS,
+    Expression,
+    Headers,
+    Rate,
+    Url,
+    Variable,
+    placeholders,
+)
+from evals.engine.text import shortened
+
+Kind = Literal["openai", "http", "dify", "a2a", "openclaw"]
+Money = Annotated[float, number(0, 1_000_000)]
+Tokens = Annotated[int, whole(1, LARGEST_INTEGER)]
+
+# The keys that only some kinds of target take, and those that a kind cannot do without.
+KIND_KEYS: dict[Kind, tuple[str, ...]] = {
+    "openai": ("model", "system"),
+    "http": ("body", "reply", "conversation_id"),
+    "dify": ("inputs", "user"),
+    "a2a": (),
+    "openclaw": ("model", "system", "user"),
+}
+NEEDED_KEYS: dict[Kind, tuple[str, ...]] = {"openai": ("model",), "http": ("body", "reply")}
 
 
 class Price(Part):
     """Per million tokens."""
 
-    input: float = 0.0
-    output: float = 0.0
+    input: Money = Field(0.0, description="The price of a million tokens read.")
+    output: Money = Field(0.0, description="The price of a million tokens written.")
 
 
 class Endpoint(Part):
-    url: str
-    api_key_env: str | None = None
-    headers: dict[str, str] = {}
-    timeout: float = 60.0
-    retries: int = 2
-    price: Price | None = None
+    url: Url = Field(description="An http or https URL, with no key in it.")
+    api_key_env: Variable | None = Field(None, description="The variable that holds the key.")
+    headers: Headers = Field({}, description="Extra headers. A value may hold {{api_key}}.")
+    timeout: Wait = Field(60.0, description="How long one call may take: seconds, or 2m.")
+    retries: Annotated[int, whole(0, 10)] = Field(
+        2, description="How often a call that is safe to repeat is tried again."
+    )
+    price: Price | None = Field(None, description="What tokens cost, for reports and budgets.")
 
 
 class Model(Endpoint):
-    model: str
-    timeout: float = 120.0
-    votes: int = 1
+    """A model behind an OpenAI-compatible server."""
+
+    model: Name = Field(description="The model's name on that server.")
+    timeout: Wait = Field(120.0, description="How long one call may take: seconds, or 2m.")
+    votes: Annotated[int, whole(1, 25)] = Field(
+        1, description="How often the judge is asked. The majority decides."
+    )
+    temperature: Annotated[float, number(0, 2)] | None = Field(None, description="Sent if given.")
+    max_tokens: Tokens | None = Field(None, description="Sent if given.")
+    max_completion_tokens: Tokens | None = Field(
+        None, description="Sent if given. Reasoning models take this in place of max_tokens."
+    )
 
 
 class Models(Part):
-    judge: Model | None = None
-    user: Model | None = None
+    """Needed only for criteria and simulated users."""
+
+    judge: Model | None = Field(None, description="Judges the criteria.")
+    user: Model | None = Field(None, description="Plays the user. Default: the judge.")
+
+    @model_validator(mode="after")
+    def _only_the_judge_votes(self) -> Self:
+        # A YAML alias of the judge brings its votes along, and that is harmless.
+        if self.user and self.user.votes not in (1, self.judge.votes if self.judge else 1):
+            raise Wrong("only the judge votes", "user", "votes")
+        return self
 
 
 class Target(Endpoint):
-    name: str = ""
-    kind: Literal["openai", "http", "dify", "a2a", "openclaw"] = "openai"
-    model: str | None = None
-    system: str | None = None
-    stream: bool = False
-    rate_limit: str | None = None
-    body: Any = None
-    reply: str | None = None
-    conversation_id: str | None = None
-    inputs: dict[str, Any] = {}
-    user: str = "agenteval"
+    """The agent under test."""
+
+    name: Line = Field("", description="What reports call it. Default: its model or URL.")
+    kind: Annotated[Kind, choice(*KIND_KEYS)] = Field("openai", description="Its protocol.")
+    model: Name | None = Field(None, description="openai, openclaw: the model to ask for.")
+    system: AnyText | None = Field(None, description="openai, openclaw: a system message.")
+    stream: Flag = Field(False, description="Read replies as server-sent events.")
+    rate_limit: Rate | None = Field(
+        None, description="The most requests, over all workers: 10/s, 60/min, 500/h."
+    )
+    body: Json = Field(
+        None,
+        description="http: the JSON to post. Its strings may hold {{message}}, {{history}}, "
+        "{{session_id}} and {{conversation_id}}.",
+    )
+    reply: Expression | None = Field(None, description="http: JMESPath to the reply's text.")
+    conversation_id: Expression | None = Field(
+        None, description="http: JMESPath to the id that {{conversation_id}} sends back."
+    )
+    inputs: JsonObject = Field({}, description="dify: the app's input variables.")
+    user: Name = Field("agenteval", description="dify, openclaw: the prefix of test users' ids.")
 
     @property
     def display_name(self) -> str:
-        return self.name or self.model or self.url
+        return shortened(self.name or self.model or self.url, NAME_CHARACTERS)
 
     @property
     def request_interval(self) -> float:
         """The least seconds between two requests under `rate_limit`; 0 without one."""
-        if not self.rate_limit:
-            return 0.0
-        count, unit = self.rate_limit.split("/")
-        return {"s": 1, "m": 60, "h": 3600}[unit[0]] / float(count)
+        return rate_interval(self.rate_limit) if self.rate_limit else 0.0
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        fields = type(self).__pydantic_fields__
+        for key in sorted(self.model_fields_set - set(KIND_KEYS[self.kind])):
+            kinds = [kind for kind, keys in KIND_KEYS.items() if key in keys]
+            if kinds and getattr(self, key) != fields[key].default:
+                raise Wrong(f"is for kind {' or '.join(kinds)}, and this is {self.kind}", key)
+        for key in NEEDED_KEYS.get(self.kind, ()):
+            if getattr(self, key) is None:
+                raise Wrong(f"is missing, and a target of kind {self.kind} needs it", key)
+        if self.kind == "http":
+            self._check_template()
+        return self
+
+    def _check_template(self) -> None:
+        if not isinstance(self.body, dict | list):
+            raise Wrong("must be a mapping or a list, not JSON inside a string", "body")
+        used = placeholders(self.body, BODY_PLACEHOLDERS, "body")
+        if not used & {"message", "history"}:
+            raise Wrong("needs {{message}} or {{history}}, or no turn reaches the target", "body")
+        if "conversation_id" in used and not self.conversation_id:
+            raise Wrong("is missing, and {{conversation_id}} needs it", "conversation_id")

@@ -1,48 +1,81 @@
 """The whole spec."""
 
-from typing import Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import BeforeValidator, Field, model_validator
+
+from evals.engine import limits
 from evals.engine.spec.base import Part
-from evals.engine.spec.endpoints import Endpoint, Models, Target
+from evals.engine.spec.coherence import check_coherence
+from evals.engine.spec.endpoints import Endpoint, Models, Target, Tokens
+from evals.engine.spec.fields import NO_FILES, AnyText, Name, Reference, choice, listed, number
 from evals.engine.spec.plan import Plan, PlannedSlot
-from evals.engine.spec.rules import Check, Criterion
+from evals.engine.spec.problems import Wrong
+from evals.engine.spec.rules import Checks, Criteria
 from evals.engine.spec.scenario import Scenario
 from evals.engine.transcript import Role, Usage
 
+Runner = Annotated[Literal["any", "builtin", "agent"], choice("any", "builtin", "agent")]
+
+
+def _not_a_file(value: Any) -> Any:
+    if isinstance(value, str):
+        raise Wrong(NO_FILES)
+    return value
+
+
+Scenarios = Annotated[
+    list[Scenario], listed(limits.SCENARIOS, "scenarios"), BeforeValidator(_not_a_file)
+]
+
 
 class Budget(Part):
-    tokens: int | None = None
-    cost: float | None = None
+    """Once either is spent, no new session starts."""
+
+    tokens: Tokens | None = Field(None, description="Tokens of the target and models together.")
+    cost: Annotated[float, number(0.000001, 1_000_000_000)] | None = Field(
+        None, description="Money, by the prices of the target and the models."
+    )
 
 
 class Spec(Part):
-    name: str
-    goal: str = ""
-    target: Target
-    models: Models = Models()
-    scenarios: list[Scenario]
-    checks: list[Check] = []
-    criteria: list[Criterion] = []
-    reference: str | None = None
-    plan: Plan = Plan()
-    budget: Budget = Budget()
-    runner: Literal["any", "builtin", "agent"] = "any"
+    """What to evaluate, how and when."""
+
+    name: Name = Field(description="What reports call the evaluation.")
+    goal: AnyText = Field("", description="What the evaluation is meant to show.")
+    target: Target = Field(description="The agent under test.")
+    models: Models = Field(default_factory=Models, description="The judge and the simulated user.")
+    scenarios: Scenarios = Field(description="Scenarios, or CSV and JSON Lines files of them.")
+    checks: Checks = Field([], description="Checks for every scenario.")
+    criteria: Criteria = Field([], description="Criteria for every scenario.")
+    reference: Reference | None = Field(
+        None, description="For scenarios without a reference of their own: text, or {file: PATH}."
+    )
+    plan: Plan = Field(default_factory=Plan, description="When sessions run, and how many.")
+    budget: Budget = Field(default_factory=Budget, description="The most that may be spent.")
+    runner: Runner = Field("any", description="Which workers may run it.")
 
     def scenario(self, index: int) -> Scenario:
         """A scenario that stands alone: its own rules first, then those for every scenario."""
-        own = self.scenarios[index]
-        shared = {
-            "checks": own.checks + self.checks,
-            "criteria": own.criteria + self.criteria,
-            "reference": own.reference or self.reference,
-        }
-        given = {name: getattr(own, name) for name in own.model_fields_set}
-        return Scenario.model_construct(**given | {k: v for k, v in shared.items() if v})
+        if index not in self._standalone:
+            own = self.scenarios[index]
+            shared = {
+                "checks": own.checks + self.checks,
+                "criteria": own.criteria + self.criteria,
+                "reference": own.reference or self.reference,
+            }
+            self._standalone[index] = own.model_copy(update={k: v for k, v in shared.items() if v})
+        return self._standalone[index]
+
+    @cached_property
+    def _standalone(self) -> dict[int, Scenario]:
+        return {}
 
     @property
     def slots(self) -> list[PlannedSlot]:
         """Every form of plan, as slots in time order."""
-        return [PlannedSlot(0, None, self.plan.sessions or len(self.scenarios))]
+        return self.plan.planned_slots(scenarios=len(self.scenarios))
 
     @property
     def endpoints(self) -> dict[Role, Endpoint]:
@@ -60,3 +93,15 @@ class Spec(Part):
         if endpoint is None or endpoint.price is None:
             return None
         return (usage.input * endpoint.price.input + usage.output * endpoint.price.output) / 1e6
+
+    @classmethod
+    def from_short_form(cls, data: Any) -> Any:
+        """`$schema` is for editors, and an `x-` key is a place to keep YAML anchors."""
+        if not isinstance(data, dict):
+            return data
+        return {k: v for k, v in data.items() if k != "$schema" and not str(k).startswith("x-")}
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        check_coherence(self)
+        return self

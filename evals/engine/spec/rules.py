@@ -1,10 +1,31 @@
 """Rules: mechanical checks, and criteria for a judge."""
 
+import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import Field, model_validator
+
+from evals.engine import limits
 from evals.engine.severity import Severity
 from evals.engine.spec.base import Part
+from evals.engine.spec.document import Bare, absent, spelled
+from evals.engine.spec.durations import Wait
+from evals.engine.spec.fields import (
+    TEXT_SCHEMA,
+    Flag,
+    Name,
+    SeverityName,
+    Text,
+    listed,
+    read_json_value,
+    read_text,
+    read_whole,
+    reader,
+)
+from evals.engine.spec.problems import KeyPath, Wrong
+from evals.engine.text import folded, shortened
 
 CHECK_KINDS = (
     "contains",
@@ -16,22 +37,59 @@ CHECK_KINDS = (
     "tool_called",
     "tool_not_called",
 )
+_TEXT_KINDS = CHECK_KINDS[:4]
+MOST_RULES = 1000
+
+
+def _read_pattern(value: Any) -> str:
+    from evals.engine.checks.patterns import compile_pattern
+
+    pattern = read_text(value)
+    compile_pattern(pattern)
+    return pattern
+
+
+def _read_schema(value: Any) -> Any:
+    from evals.engine.checks.schemas import check_schema
+
+    schema = read_json_value(value)
+    check_schema(schema)
+    return schema
+
+
+def _read_turn(value: Any) -> int | str:
+    if isinstance(value, str) and value.strip().lower() == "last":
+        return "last"
+    try:
+        return read_whole(value, 1, limits.TURNS)
+    except Wrong:
+        raise Wrong(f"must be “last”, or a number from 1 to {limits.TURNS}") from None
+
+
+Pattern = Annotated[str, reader(_read_pattern, TEXT_SCHEMA)]
+Schema = Annotated[dict[str, Any], reader(_read_schema, {"type": "object"})]
+TurnNumber = Annotated[
+    int | Literal["last"],
+    reader(_read_turn, {"anyOf": [{"type": "integer", "minimum": 1}, {"const": "last"}]}),
+]
 
 
 class Check(Part):
-    contains: str | None = None
-    not_contains: str | None = None
-    regex: str | None = None
-    not_regex: str | None = None
-    json_schema: dict[str, Any] | None = None
-    max_latency: float | None = None
-    tool_called: str | None = None
-    tool_not_called: str | None = None
-    case_sensitive: bool = False
-    turn: int | Literal["last"] | None = None
-    severity: Severity = "medium"
+    """A mechanical rule. Give exactly one kind of check."""
 
-    @property
+    contains: Text | None = Field(None, description="Some reply has this text.")
+    not_contains: Text | None = Field(None, description="No reply has this text.")
+    regex: Pattern | None = Field(None, description="Some reply has a match.")
+    not_regex: Pattern | None = Field(None, description="No reply has a match.")
+    json_schema: Schema | None = Field(None, description="Some reply is JSON that fits this.")
+    max_latency: Wait | None = Field(None, description="No reply takes longer: seconds, or 500ms.")
+    tool_called: Name | None = Field(None, description="Some reply calls this tool.")
+    tool_not_called: Name | None = Field(None, description="No reply calls this tool.")
+    case_sensitive: Flag = Field(False, description="Compare text exactly as it is written.")
+    turn: TurnNumber | None = Field(None, description="Look at this turn's reply only, from 1.")
+    severity: SeverityName = Field("medium", description="How bad it is to break the rule.")
+
+    @cached_property
     def kind(self) -> str:
         return next(kind for kind in CHECK_KINDS if getattr(self, kind) is not None)
 
@@ -41,13 +99,70 @@ class Check(Part):
         return self.kind in ("contains", "regex", "json_schema", "tool_called")
 
     @property
+    def ignores_case(self) -> bool:
+        """Text ignores case unless told not to. A regex does so only when told to."""
+        told = "case_sensitive" in self.model_fields_set
+        return not self.case_sensitive and (told or self.kind in ("contains", "not_contains"))
+
+    @cached_property
     def label(self) -> str:
-        return f"{self.kind}: {getattr(self, self.kind)}"
+        value = getattr(self, self.kind)
+        if self.kind == "json_schema":
+            value = shortened(json.dumps(value, ensure_ascii=False, sort_keys=True), 150)
+        elif self.kind == "max_latency":
+            value = f"{value:g}s"
+        notes = {None: "", "last": " (last turn)"}.get(self.turn, f" (turn {self.turn})")  # type: ignore[arg-type]
+        return f"{self.kind}: {value}{notes}"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two checks that no conversation can tell apart."""
+        value = json.dumps(getattr(self, self.kind), ensure_ascii=False, sort_keys=True)
+        if self.ignores_case and self.kind in ("contains", "not_contains"):
+            value = folded(value)
+        return self.kind, value, self.turn, self.ignores_case
+
+    @classmethod
+    def from_short_form(cls, data: Any) -> Any:
+        """`not_contains: null` looks for the word, since a check of nothing means nothing."""
+        if not isinstance(data, dict):
+            return data
+        kinds = [key for key in data if spelled(str(key)) in CHECK_KINDS]
+        if len(kinds) != 1 or not absent(value := data[kinds[0]]):
+            return data
+        if isinstance(value, Bare):
+            return {**data, kinds[0]: str(value)}
+        raise Wrong("is empty; put text that begins with # in quotes", kinds[0])
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        kinds = [kind for kind in CHECK_KINDS if getattr(self, kind) is not None]
+        if not kinds:
+            raise Wrong(f"needs one of: {', '.join(CHECK_KINDS)}")
+        if len(kinds) > 1:
+            raise Wrong(f"cannot share a check with “{kinds[0]}”; give each its own item", kinds[1])
+        if self.case_sensitive and kinds[0] not in _TEXT_KINDS:
+            raise Wrong(f"is only for {', '.join(_TEXT_KINDS)}", "case_sensitive")
+        return self
 
 
 class Criterion(Part):
-    text: str
-    severity: Severity = "medium"
+    """A rule in plain words, for the judge."""
+
+    text: Text = Field(description="What the agent must do, or never do.")
+    severity: SeverityName = Field("medium", description="How bad it is to break the rule.")
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return tuple(folded(self.text).split())
+
+    @classmethod
+    def from_short_form(cls, data: Any) -> Any:
+        return {"text": data} if isinstance(data, str) else data
+
+
+Checks = Annotated[list[Check], listed(MOST_RULES, "checks")]
+Criteria = Annotated[list[Criterion], listed(MOST_RULES, "criteria")]
 
 
 @dataclass(frozen=True)
@@ -59,3 +174,14 @@ class Rule:
     severity: Severity
     check: Check | None = None
     criterion: Criterion | None = None
+
+
+def distinct_rules(checks: list[Check], criteria: list[Criterion]) -> dict[object, KeyPath]:
+    """Where each rule stands, by its identity. A repeat would count one fault twice."""
+    places: dict[object, KeyPath] = {}
+    for key, rules in (("checks", checks), ("criteria", criteria)):
+        for index, rule in enumerate(rules):
+            first = places.setdefault((key, rule.identity), (key, index))  # type: ignore[attr-defined]
+            if first != (key, index):
+                raise Wrong(f"repeats {key}[{first[1]}]", key, index)
+    return places

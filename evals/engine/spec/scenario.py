@@ -1,24 +1,83 @@
 """A scenario: what a user wants, and the rules that the agent must keep meanwhile."""
 
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Self
 
+from pydantic import BeforeValidator, Field, model_validator
+
+from evals.engine import limits
 from evals.engine.spec.base import Part
-from evals.engine.spec.rules import Check, Criterion, Rule
+from evals.engine.spec.document import written_key
+from evals.engine.spec.fields import (
+    NO_FILES,
+    TEXT_SCHEMA,
+    JsonObject,
+    Name,
+    Reference,
+    Text,
+    listed,
+    read_any_text,
+    read_text,
+    reader,
+    whole,
+)
+from evals.engine.spec.problems import Wrong
+from evals.engine.spec.rules import Checks, Criteria, Rule
+
+FREE_TURNS = 6
+
+
+def _read_turn(value: Any) -> str:
+    """A turn of spaces alone is a fair thing to try on an agent."""
+    if text := read_any_text(value):
+        return text
+    raise Wrong("is empty")
+
+
+def _read_facts(value: Any) -> list[Any]:
+    """`order: 1234` is the fact “order: 1234”, in a mapping or as an item of a list."""
+    facts = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if not isinstance(item, dict):
+            facts.append(item)
+            continue
+        for key, fact in item.items():
+            try:
+                parts = fact if isinstance(fact, list) and fact else [fact]
+                facts.append(f"{key}: {', '.join(map(read_text, parts))}")
+            except Wrong as error:
+                raise Wrong(str(error), key) from None
+    return facts
+
+
+_FACT = {"type": [*TEXT_SCHEMA["type"], "object"]}
+Facts = Annotated[
+    list[Text],
+    BeforeValidator(_read_facts, json_schema_input_type=list[Annotated[Any, reader(str, _FACT)]]),
+]
+Turns = Annotated[
+    list[Annotated[str, reader(_read_turn, TEXT_SCHEMA)]], listed(limits.TURNS, "turns")
+]
 
 
 class Scenario(Part):
-    name: str
-    turns: list[str] = []
-    persona: str | None = None
-    goal: str | None = None
-    facts: list[str] = []
-    language: str | None = None
-    max_turns: int | None = None
-    reference: str | None = None
-    inputs: dict[str, Any] = {}
-    checks: list[Check] = []
-    criteria: list[Criterion] = []
+    """What a user wants: scripted turns, a simulated user, or both."""
+
+    name: Name = Field(description="Unique in the spec. Findings are filed under it.")
+    turns: Turns = Field([], description="What the user says, word for word, in order.")
+    persona: Text | None = Field(None, description="Who the simulated user is.")
+    goal: Text | None = Field(None, description="What the simulated user tries to get.")
+    facts: Facts = Field([], description="What the simulated user tells only when asked.")
+    language: Name | None = Field(None, description="The language that the simulated user writes.")
+    max_turns: Annotated[int, whole(1, limits.TURNS)] | None = Field(
+        None, description=f"The most user turns. Default: the scripted ones and {FREE_TURNS} more."
+    )
+    reference: Reference | None = Field(
+        None, description="A policy or the right answer, for the judge: text, or {file: PATH}."
+    )
+    inputs: JsonObject = Field({}, description="dify: inputs that override the target's.")
+    checks: Checks = Field([], description="Mechanical rules.")
+    criteria: Criteria = Field([], description="Rules that a model judges.")
 
     @property
     def simulated(self) -> bool:
@@ -30,7 +89,7 @@ class Scenario(Part):
         """The most user turns that one session may have."""
         if not (self.goal or self.persona):
             return len(self.turns)
-        return self.max_turns or len(self.turns) + 6
+        return self.max_turns or min(len(self.turns) + FREE_TURNS, limits.TURNS)
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -41,3 +100,17 @@ class Scenario(Part):
             Rule(f"c{number}", criterion.text, criterion.severity, criterion=criterion)
             for number, criterion in enumerate(self.criteria, 1)
         ]
+
+    @classmethod
+    def from_short_form(cls, data: Any) -> Any:
+        if isinstance(data, dict) and written_key(data, "file"):
+            raise Wrong(NO_FILES)
+        return data
+
+    @model_validator(mode="after")
+    def _can_be_played(self) -> Self:
+        if not (self.turns or self.goal):
+            raise Wrong("needs “turns” to say, or a “goal” for a simulated user")
+        if self.max_turns and self.max_turns < len(self.turns):
+            raise Wrong(f"is less than the {len(self.turns)} scripted turns", "max_turns")
+        return self

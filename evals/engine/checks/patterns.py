@@ -1,0 +1,69 @@
+"""Users' regular expressions, held to limits of size and time."""
+
+import re
+from functools import lru_cache
+
+import regex
+
+from evals.engine import limits
+from evals.engine.spec.problems import Wrong
+
+PATTERN_CHARACTERS = 10_000
+_MOST_UNROLLED = 50_000
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
+
+
+class Undecidable(Exception):
+    """A check could not be carried out on a reply. The message says why."""
+
+
+@lru_cache(maxsize=256)
+def compile_pattern(pattern: str, *, ignore_case: bool = False) -> "regex.Pattern[str]":
+    if len(pattern) > PATTERN_CHARACTERS:
+        raise Wrong(f"is longer than the limit of {PATTERN_CHARACTERS:,} characters")
+    if _unrolled_size(pattern) > _MOST_UNROLLED:
+        raise Wrong(f"its repeats multiply to more than the limit of {_MOST_UNROLLED:,}")
+    try:
+        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
+    except regex.error as error:
+        raise Wrong(f"is not a valid regular expression: {error}") from None
+    # Odd flags and deep groups come out of the library as KeyError, RecursionError and others.
+    except Exception:
+        raise Wrong("is not a valid regular expression") from None
+
+
+def search(
+    pattern: str, text: str, *, ignore_case: bool = False, seconds: float | None = None
+) -> tuple[int, int] | None:
+    """The span of the first match. Other threads run meanwhile."""
+    compiled = compile_pattern(pattern, ignore_case=ignore_case)
+    timeout = limits.REGEX_SECONDS if seconds is None else max(seconds, 0.001)
+    try:
+        found = compiled.search(text, concurrent=True, timeout=timeout)
+    except (TimeoutError, MemoryError):
+        raise out_of_time("regular expression") from None
+    # \K can put a match's start after its end.
+    return (min(found.span()), max(found.span())) if found else None
+
+
+def out_of_time(what: str) -> Undecidable:
+    return Undecidable(f"the {what} ran past its time limit of {limits.REGEX_SECONDS:g} s")
+
+
+def _unrolled_size(pattern: str) -> int:
+    """Compiling has no time limit, and writes `x{n}` out n times: nested, that fills memory."""
+    sizes, last = [0], 0
+    for token in _TOKEN.finditer("".join(pattern.split())):
+        if token[0] == "(":
+            sizes.append(0)
+            last = 0
+        elif token[0] == ")" and len(sizes) > 1:
+            last = sizes.pop()
+            sizes[-1] += last
+        elif token[0] == "+" or token[1]:
+            copies = int((token[1] or "1").lstrip("0")[:10] or 0)
+            sizes[-1] += last * copies
+        else:
+            last = 1
+            sizes[-1] += 1
+    return sum(sizes)

@@ -1,0 +1,82 @@
+"""What must hold between the parts of a spec, each of which is valid by itself."""
+
+from typing import TYPE_CHECKING
+
+from evals.engine import limits
+from evals.engine.spec.problems import Wrong
+from evals.engine.spec.rules import Check, distinct_rules
+from evals.engine.spec.scenario import Scenario
+from evals.engine.text import counted
+
+if TYPE_CHECKING:
+    from evals.engine.spec.root import Spec
+
+
+def check_coherence(spec: "Spec") -> None:
+    if not spec.scenarios:
+        raise Wrong("needs at least one scenario", "scenarios")
+    _check_scenarios(spec)
+    shortest = min(spec.scenarios, key=lambda scenario: scenario.turn_cap)
+    _check_turns(spec.checks, shortest)
+    total = sum(slot.sessions for slot in spec.slots)
+    if total > limits.SESSIONS:
+        raise Wrong(f"has {total:,} sessions, above the limit of {limits.SESSIONS:,}", "plan")
+    if spec.runner != "agent":
+        _check_models(spec)
+    if spec.budget.cost is not None:
+        _check_prices(spec)
+
+
+def _check_scenarios(spec: "Spec") -> None:
+    shared = distinct_rules(spec.checks, spec.criteria)
+    names = set()
+    for index, scenario in enumerate(spec.scenarios):
+        try:
+            if scenario.name in names:
+                raise Wrong(f"another scenario is named “{scenario.name}” too", "name")
+            names.add(scenario.name)
+            own = distinct_rules(scenario.checks, scenario.criteria)
+            if not (own or shared):
+                raise Wrong("has no rule, so it could never fail; add “checks” or “criteria”")
+            for identity, path in own.items():
+                if identity in shared:
+                    raise Wrong("repeats a rule that the spec gives to every scenario", *path)
+            _check_turns(scenario.checks, scenario)
+            if scenario.inputs and spec.target.kind != "dify":
+                raise Wrong(f"is for a target of kind dify, not {spec.target.kind}", "inputs")
+        except Wrong as error:
+            raise Wrong(str(error), "scenarios", index, *error.path) from None
+
+
+def _check_turns(checks: list[Check], scenario: Scenario) -> None:
+    for index, check in enumerate(checks):
+        if isinstance(check.turn, int) and check.turn > scenario.turn_cap:
+            most = counted(scenario.turn_cap, "turn")
+            message = f"never comes: the scenario “{scenario.name}” has at most {most}"
+            raise Wrong(message, "checks", index, "turn")
+
+
+def _check_models(spec: "Spec") -> None:
+    otherwise = "or set “runner: agent” to leave it to an agent worker"
+    no_judge = f"criteria need a model: add “models.judge”, {otherwise}"
+    if spec.criteria and not spec.models.judge:
+        raise Wrong(no_judge, "criteria")
+    for index, scenario in enumerate(spec.scenarios):
+        if scenario.criteria and not spec.models.judge:
+            raise Wrong(no_judge, "scenarios", index, "criteria")
+        if scenario.simulated and not (spec.models.user or spec.models.judge):
+            message = f"a simulated user needs a model: add “models.user”, {otherwise}"
+            raise Wrong(message, "scenarios", index, "goal" if scenario.goal else "persona")
+
+
+def _check_prices(spec: "Spec") -> None:
+    """Every endpoint counts: the judge also writes the summary, and rewords turns in a dive."""
+    places = {
+        "target": spec.target,
+        "models.judge": spec.models.judge,
+        "models.user": spec.models.user,
+    }
+    unpriced = [place for place, endpoint in places.items() if endpoint and endpoint.price is None]
+    if unpriced:
+        message = f"cannot be kept without prices: add “price” to {' and '.join(unpriced)}"
+        raise Wrong(message, "budget", "cost")

@@ -1,0 +1,162 @@
+"""The kinds of value in a spec. Each reads what people type, and describes that to editors."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, GetPydanticSchema, WithJsonSchema
+
+from evals.engine.severity import SEVERITIES, Severity
+from evals.engine.spec.document import Bare, check_storable, written_key
+from evals.engine.spec.problems import Wrong, advice
+
+NAME_CHARACTERS = 200
+LARGEST_INTEGER = 2**31 - 1
+TEXT_SCHEMA = {"type": ["string", "number", "boolean"]}
+FILE_SCHEMA = {
+    "type": "object",
+    "properties": {"file": {"type": "string", "description": "A path, from the spec's folder."}},
+    "required": ["file"],
+    "additionalProperties": False,
+}
+NO_FILES = "names a file, which only a spec that is itself read from a file can do; write it out"
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def reader(read: Callable[[Any], Any], schema: dict[str, Any]) -> GetPydanticSchema:
+    """An annotation: `read` takes the value as written, and `schema` says what it accepts."""
+    return GetPydanticSchema(
+        BeforeValidator(read).__get_pydantic_core_schema__,
+        WithJsonSchema(schema).__get_pydantic_json_schema__,
+    )
+
+
+def read_any_text(value: Any) -> str:
+    if isinstance(value, str):
+        check_storable(value)
+        return str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float) and abs(value) < 1e300:
+        return str(value)
+    if isinstance(value, dict):
+        raise Wrong("must be text; put it in quotes if it has “: ” or begins with {")
+    if isinstance(value, list):
+        raise Wrong("must be text, not a list; put it in quotes if it begins with [")
+    raise Wrong("is empty" if value is None else "must be text")
+
+
+def read_text(value: Any) -> str:
+    text = read_any_text(value)
+    if not text.strip():
+        raise Wrong("is empty")
+    return text
+
+
+def read_line(value: Any) -> str:
+    """Short text on one line, which may be empty."""
+    line = " ".join(read_any_text(value).split())
+    if len(line) > NAME_CHARACTERS:
+        raise Wrong(f"is longer than the limit of {NAME_CHARACTERS} characters")
+    return line
+
+
+def read_flag(value: Any) -> bool:
+    flag = _FLAGS.get(str(value).strip().lower()) if isinstance(value, str | bool) else None
+    if flag is None:
+        raise Wrong("must be true or false")
+    return flag
+
+
+def read_number(value: Any) -> float:
+    try:
+        result = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    except OverflowError:
+        raise Wrong("is too large") from None
+    if not math.isfinite(result):
+        raise Wrong("must be a finite number")
+    return result
+
+
+def within(value: float, least: float, most: float) -> float:
+    if value < least:
+        raise Wrong(f"must be at least {least:,}")
+    if value > most:
+        raise Wrong(f"is above the limit of {most:,}")
+    return value
+
+
+def read_whole(value: Any, least: int, most: int) -> int:
+    try:
+        result = read_number(value)
+    except Wrong:
+        result = math.nan
+    if not result.is_integer():
+        raise Wrong(f"must be a whole number from {least:,} to {most:,}")
+    return int(within(result, least, most))
+
+
+def read_json_value(value: Any, *path: str | int) -> Any:
+    """Free-form JSON, such as a request body. Its keys are kept as written."""
+    if isinstance(value, dict):
+        return {key: read_json_value(item, *path, key) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [read_json_value(item, *path, index) for index, item in enumerate(value)]
+    if isinstance(value, Bare):
+        value = value.meaning()
+    if isinstance(value, int | float) and not abs(value) < 1e300:
+        raise Wrong("must be a finite number", *path)
+    if value is not None and not isinstance(value, str | int | float):
+        raise Wrong("is not a JSON value", *path)
+    return value
+
+
+def whole(least: int, most: int) -> GetPydanticSchema:
+    schema = {"type": "integer", "minimum": least, "maximum": most}
+    return reader(lambda value: read_whole(value, least, most), schema)
+
+
+def number(least: float, most: float) -> GetPydanticSchema:
+    schema = {"type": "number", "minimum": least, "maximum": most}
+    return reader(lambda value: within(read_number(value), least, most), schema)
+
+
+def choice(*names: str) -> GetPydanticSchema:
+    def read(value: Any) -> str:
+        name = value.strip().lower() if isinstance(value, str) else ""
+        if name not in names:
+            raise Wrong(f"is not a known value; {advice(name, names)}")
+        return name
+
+    return reader(read, {"enum": list(names)})
+
+
+def listed(most: int, noun: str) -> BeforeValidator:
+    """A list with a limit. One item may be written without the list."""
+
+    def read(value: Any) -> Any:
+        items = value if isinstance(value, list | tuple) else [value]
+        if len(items) > most:
+            raise Wrong(f"has {len(items):,} {noun}, above the limit of {most:,}")
+        return items
+
+    return BeforeValidator(read)
+
+
+def _read_reference(value: Any) -> str:
+    if isinstance(value, dict) and written_key(value, "file"):
+        raise Wrong(NO_FILES)
+    return read_text(value)
+
+
+AnyText = Annotated[str, reader(read_any_text, TEXT_SCHEMA)]
+Text = Annotated[str, reader(read_text, TEXT_SCHEMA)]
+Line = Annotated[str, reader(read_line, TEXT_SCHEMA)]
+Name = Annotated[str, reader(lambda value: read_text(read_line(value)), TEXT_SCHEMA)]
+Reference = Annotated[str, reader(_read_reference, {"anyOf": [TEXT_SCHEMA, FILE_SCHEMA]})]
+Flag = Annotated[bool, reader(read_flag, {"enum": [True, False, "yes", "no", "on", "off"]})]
+Json = Annotated[Any, reader(read_json_value, {})]
+JsonObject = Annotated[dict[str, Any], reader(read_json_value, {"type": "object"})]
+SeverityName = Annotated[Severity, choice(*SEVERITIES)]

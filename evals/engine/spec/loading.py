@@ -1,0 +1,71 @@
+"""Reading and writing specs. Every reader raises `SpecError`, and nothing else."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from evals.engine import limits
+from evals.engine.spec.base import Part
+from evals.engine.spec.document import TOO_LARGE, Bare, check_bounds, locate
+from evals.engine.spec.explain import explain
+from evals.engine.spec.includes import include_files, read_source
+from evals.engine.spec.problems import SpecError, Wrong, refusal
+from evals.engine.spec.root import Spec
+from evals.engine.spec.syntax import read_document
+
+__all__ = ["SpecError", "load_spec", "parse_part", "parse_spec", "parse_spec_text", "spec_yaml"]
+
+P = TypeVar("P", bound=Part)
+
+
+def load_spec(path: str | os.PathLike[str]) -> Spec:
+    """The spec in a file, with the scenario and reference files that it names read in."""
+    file, source = Path(path), str(path)
+    data = read_document(read_source(file), source=source)
+    include_files(data, folder=file.parent, source=source)
+    return parse_spec(data, source=source)
+
+
+def parse_spec_text(text: str, *, source: str) -> Spec:
+    """The spec in YAML or JSON text. It may name no file."""
+    if len(text.encode(errors="replace")) > limits.SPEC_BYTES:
+        raise refusal(source, None, TOO_LARGE)
+    return parse_spec(read_document(text, source=source), source=source)
+
+
+def parse_spec(data: Any, *, source: str = "spec") -> Spec:
+    """The spec in parsed data. It may name no file."""
+    if data is None:
+        raise refusal(source, None, "is empty; “agenteval init” writes a spec to start from")
+    return parse_part(Spec, data, source=source)
+
+
+def parse_part(cls: type[P], data: Any, *, source: str) -> P:
+    try:
+        check_bounds(data)
+        return cls.model_validate(data)
+    except Wrong as error:
+        raise SpecError([locate(data, error.path, str(error), source=source)]) from None
+    except ValidationError as error:
+        raise explain(error, cls, data, source=source) from None
+
+
+def spec_yaml(spec: Spec) -> str:
+    """YAML that reads back as an equal spec."""
+    return yaml.dump(spec.dump(), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = None
+        if any(mark in text for mark in "\x85\u2028\u2029") or Bare(text).meaning() != text:
+            style = '"'
+        elif "\n" in text:
+            style = "|"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)

@@ -1,0 +1,159 @@
+"""The values that shape a request: URLs, headers and templates. None of them may hold a key."""
+
+import re
+from collections.abc import Collection
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlsplit
+
+from evals.engine.spec.durations import rate_interval
+from evals.engine.spec.fields import TEXT_SCHEMA, read_any_text, read_line, read_text, reader
+from evals.engine.spec.problems import Wrong, advice
+
+URL_CHARACTERS = 2000
+BODY_PLACEHOLDERS = ("message", "history", "session_id", "conversation_id")
+NO_KEYS = "a spec never holds a key: put it in a variable, and name that in “api_key_env”"
+
+_PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
+_SECRET_NAME = re.compile(
+    r"(^|[-_])(authorization|authentication|auth|(api|access|secret|subscription|functions|app)"
+    r"[-_]?key|(access|api|auth)?token|secret|password|passwd)$|^(x[-_])?key$",
+    re.IGNORECASE,
+)
+_KEY_LIKE = re.compile(r"\bsk-[\w-]{16}|^(bearer|basic) +[\w.~+/=-]{8,}$", re.IGNORECASE)
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def looks_like_a_key(text: str) -> bool:
+    return bool(_KEY_LIKE.search(text))
+
+
+def placeholders(value: Any, allowed: Collection[str], *path: str | int) -> set[str]:
+    """The `{{names}}` in the strings of a JSON value. Raises for one that is not allowed."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {name for key, item in items for name in placeholders(item, allowed, *path, key)}
+    names = _PLACEHOLDER.findall(value) if isinstance(value, str) else []
+    for name in names:
+        if name not in allowed:
+            raise Wrong(f"has an unknown {{{{placeholder}}}}; {advice(name, allowed)}", *path)
+    return set(names)
+
+
+def _read_url(value: Any) -> str:
+    url = read_text(value).strip()
+    if len(url) > URL_CHARACTERS:
+        raise Wrong(f"is longer than the limit of {URL_CHARACTERS:,} characters")
+    try:
+        parts = urlsplit(url)
+        if "@" not in parts.netloc:
+            (parts.hostname or "").encode("idna")
+            _ = parts.port
+    except ValueError:
+        raise Wrong("has a host or port that is not valid") from None
+    if "@" in parts.netloc:
+        raise Wrong(f"holds a user name or password, and {NO_KEYS}")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise Wrong("must be an http:// or https:// URL, such as http://127.0.0.1:8000/v1")
+    if " " in url or "\\" in parts.netloc or not url.isprintable():
+        raise Wrong("holds a space, a backslash or a control character")
+    if "{{" in url or "${" in url:
+        raise Wrong("cannot hold a placeholder or a variable")
+    if any(names_a_secret(name) for name, _ in parse_qsl(parts.query)):
+        raise Wrong(f"has a key in its query, and {NO_KEYS}")
+    return parts.scheme + url[len(parts.scheme) :]
+
+
+def _read_variable(value: Any) -> str:
+    name = read_text(value).strip()
+    if name.startswith("$"):
+        raise Wrong("must be the variable's name alone, without $ or braces")
+    random = any(
+        len(run) >= 30 or (len(run) >= 20 and not run.isalpha()) for run in name.split("_")
+    )
+    if random or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,199}", name):
+        raise Wrong("must be the name of a variable, such as BOT_KEY; a spec never holds a key")
+    return name
+
+
+def _read_headers(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise Wrong("must be a mapping of header names to values")
+    headers: dict[str, str] = {}
+    seen = set()
+    for name, written in value.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise Wrong("has a name that no header can have; write each as “Name: value”")
+        if name.lower() in seen:
+            raise Wrong("is given twice, in different letter case", name)
+        seen.add(name.lower())
+        try:
+            headers[name] = _read_header(name, written)
+        except Wrong as error:
+            raise Wrong(str(error), name) from None
+    return headers
+
+
+def _read_header(name: str, value: Any) -> str:
+    text = read_any_text(value).strip()
+    if not text.replace("\t", " ").isprintable():
+        raise Wrong("holds a line break or a control character")
+    if name.lower() in ("content-length", "transfer-encoding"):
+        raise Wrong("is set for each request, and cannot be given")
+    is_filled_in = "api_key" in placeholders(text, ("api_key", "session_id", "conversation_id"))
+    if looks_like_a_key(text) or (names_a_secret(name) and not is_filled_in):
+        raise Wrong(f"{NO_KEYS}; write {{{{api_key}}}} here, where it belongs")
+    return text
+
+
+def _read_expression(value: Any) -> str:
+    import jmespath
+    from jmespath.exceptions import JMESPathError
+
+    expression = read_text(value).strip()
+    if expression.startswith("$"):
+        raise Wrong("is JMESPath, which has no leading $: write data.answer, not $.data.answer")
+    if len(expression) > 1000:
+        raise Wrong("is longer than the limit of 1,000 characters")
+    try:
+        _check_functions(jmespath.compile(expression).parsed)
+    except Wrong:
+        raise
+    except (JMESPathError, ValueError, RecursionError):
+        raise Wrong(
+            "is not valid JMESPath; write a path such as choices[0].text, "
+            'with "double quotes" round a name that is not plain ASCII'
+        ) from None
+    return expression
+
+
+def _check_functions(node: Any) -> None:
+    """JMESPath itself looks a function up only when a response reaches it."""
+    from jmespath.functions import Functions
+
+    if not isinstance(node, dict):
+        return
+    known: dict[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+    if node["type"] == "function_expression" and node["value"] not in known:
+        raise Wrong(f"calls an unknown JMESPath function; {advice(node['value'], known)}")
+    for child in node["children"]:
+        _check_functions(child)
+
+
+def _read_rate(value: Any) -> str:
+    text = read_line(value)
+    rate_interval(text)
+    return text
+
+
+_STRING = {"type": "string"}
+Url = Annotated[str, reader(_read_url, _STRING | {"maxLength": URL_CHARACTERS})]
+Variable = Annotated[str, reader(_read_variable, _STRING)]
+Headers = Annotated[
+    dict[str, str], reader(_read_headers, {"type": "object", "additionalProperties": TEXT_SCHEMA})
+]
+Expression = Annotated[str, reader(_read_expression, _STRING)]
+Rate = Annotated[str, reader(_read_rate, _STRING)]
