@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from evals.engine.connectors import openai
+from evals.engine.connectors import a2a, dify, generic, openai, openclaw
 from evals.engine.connectors.call import Call, Conversation
 from evals.engine.network.attempts import Permit
 from evals.engine.network.client import Http
@@ -13,6 +13,10 @@ __all__ = ["CONNECTORS", "Conversation", "Permit", "send"]
 
 CONNECTORS: dict[str, Callable[[Call], Awaitable[Reply]]] = {
     "openai": openai.send,
+    "http": generic.send,
+    "dify": dify.send,
+    "a2a": a2a.send,
+    "openclaw": openclaw.send,
 }
 
 

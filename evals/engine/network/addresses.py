@@ -32,13 +32,13 @@ def is_link_local(host: str) -> bool:
 
 
 def checked_url(url: str, *, base: URL | None = None) -> URL:
-    """Parse an address that is about to be called, or that `base` redirects to."""
+    """Parse an address that is about to be called, or that the server at `base` points to."""
     try:
         parsed = URL(url) if base is None else base.join(URL(url))
     except ValueError:
         parsed = URL()
     if not origin(parsed):
-        source = "The address" if base is None else f"The redirect from {shown(base)}"
+        source = "The address" if base is None else f"The address given by {shown(base)}"
         raise CallError(f"{source} is not a valid http or https URL")
     if _is_refused(parsed.raw_host or ""):
         raise _refusal(f"{parsed.raw_host} is")
