@@ -1,0 +1,120 @@
+"""What a gate run finds, and whether its policy lets that through."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from audits.gate.source import Source
+from evals.engine.severity import Severity, at_least
+
+Result = Literal["pass", "fail", "skip"]
+Trend = Literal["newly_failing", "still_failing", "fixed", "flaky"]
+POLICIES = ("advisory", "critical-only", "strict")
+INVALID_CASE = "invalid_case"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A line of a file, or, without a file, the end of a command's output."""
+
+    text: str
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file or ""
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.place, self.text) if part)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one check, or all checks of a case, came to.
+
+    `actual` is a short code such as `found`; `reason` says the same in a sentence. An outcome that
+    may differ on the same inputs, such as a timeout, is not `repeatable` and is never cached.
+    """
+
+    result: Result
+    actual: str = ""
+    reason: str = ""
+    evidence: tuple[Evidence, ...] = ()
+    warnings: tuple[str, ...] = ()
+    expected: str = ""
+    target: str = ""
+    repeatable: bool = True
+
+
+@dataclass
+class CaseResult:
+    id: str
+    file: str
+    outcome: Outcome
+    pattern_key: str = ""
+    summary: str = ""
+    method: str = ""
+    severity: Severity = "medium"
+    recovery_action: str = ""
+    created: str = ""
+    unchecked: tuple[str, ...] = ()
+    trend: Trend | None = None
+    cached: bool = False
+    seconds: float = 0.0
+
+    @property
+    def result(self) -> Result:
+        return self.outcome.result
+
+    def blocks(self, policy: str) -> bool:
+        if self.result != "fail" or policy == "advisory":
+            return False
+        broken = self.outcome.actual == INVALID_CASE
+        return policy == "strict" or broken or at_least(self.severity, "high")
+
+
+@dataclass(frozen=True)
+class CreatedCase:
+    id: str
+    file: str
+    pattern_key: str
+    summary: str
+    method: str
+    source_learning: str
+    draft_reason: str = ""
+
+    @property
+    def status(self) -> str:
+        return "draft" if self.draft_reason else "active"
+
+
+@dataclass
+class GateRun:
+    source: Source
+    mode: str
+    policy: str
+    started_at: datetime
+    cases: list[CaseResult] = field(default_factory=list)
+    retired: list[str] = field(default_factory=list)
+    created: list[CreatedCase] = field(default_factory=list)
+    not_created: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def having(self, result: Result) -> list[CaseResult]:
+        return [case for case in self.cases if case.result == result]
+
+    @property
+    def gate_result(self) -> Literal["pass", "fail"]:
+        return "fail" if any(case.blocks(self.policy) for case in self.cases) else "pass"
+
+    @property
+    def all_warnings(self) -> list[str]:
+        of_cases = (f"{case.id}: {text}" for case in self.cases for text in case.outcome.warnings)
+        return [*self.warnings, *of_cases]
+
+    @property
+    def tally(self) -> str:
+        passed, failed = len(self.having("pass")), len(self.having("fail"))
+        return f"{passed} passed, {failed} failed, {len(self.having('skip'))} skipped"
