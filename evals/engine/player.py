@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from evals.engine.asking import Asker, ModelError, Tally, json_reader
 from evals.engine.checks import run_checks
-from evals.engine.connectors import Conversation, send
+from evals.engine.connectors import Conversation, Permit, send
 from evals.engine.judge.judging import judge
 from evals.engine.limits import KB
 from evals.engine.network.client import Exchange, Http
@@ -25,8 +25,6 @@ from evals.engine.transcript import (
 )
 from evals.engine.user.part import UserPart
 
-Permit = Callable[[], Awaitable[None]]
-
 logger = logging.getLogger(__name__)
 
 _SLOW_CHECKS = ("regex", "not_regex", "json_schema")
@@ -42,7 +40,7 @@ class Player:
         target: Target,
         models: Models,
         keys: Mapping[Role, str],
-        observer: Callable[[Exchange], None] | None = None,
+        observer: Callable[[Exchange], object] | None = None,
     ) -> None:
         self._target = target
         self._target_key = keys.get("target")

@@ -1,0 +1,119 @@
+"""One real call to a target or a model, with all that was sent and read.
+
+Nothing is retried, so that a wrong address shows at once. A failure is data, never raised.
+"""
+
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from evals.engine.asking import Asker, ModelError, Tally, json_reader
+from evals.engine.connectors import Conversation, send
+from evals.engine.errors import InvalidInput
+from evals.engine.judge import read_results
+from evals.engine.judge.prompt import judge_messages, judge_schema
+from evals.engine.network.client import Exchange, Http
+from evals.engine.network.errors import CallError
+from evals.engine.spec import Criterion, Model, Scenario, Target
+from evals.engine.structured import without_reasoning
+from evals.engine.transcript import Reply, Role, Turn
+
+GREETING = "Hello"
+
+
+@dataclass
+class Probe:
+    """What one call showed. Keys are hidden in every part of it."""
+
+    role: Role
+    name: str
+    exchanges: list[Exchange] = field(default_factory=list)
+    reply: Reply | None = None  # what was read from the response; may be partial after an error
+    error: str | None = None
+    warning: str | None = None  # it answered, but an evaluation is likely to have trouble with it
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+
+async def probe_target(
+    target: Target,
+    key: str | None,
+    *,
+    text: str = GREETING,
+    inputs: Mapping[str, Any] | None = None,
+) -> Probe:
+    """Say `text` to the target, as the first turn of a new conversation."""
+    probe = Probe("target", target.display_name)
+    conversation = Conversation(session_id=str(uuid.uuid4()), inputs=dict(inputs or {}))
+
+    async def call(http: Http) -> None:
+        once = target.model_copy(update={"retries": 0})
+        probe.reply = await send(http, once, key, conversation, text)
+        if not (probe.reply.text.strip() or probe.reply.tool_calls):
+            probe.warning = "The reply is empty."
+
+    return await _observed(probe, key, call)
+
+
+async def probe_model(
+    model: Model, key: str | None, *, role: Literal["judge", "user"] = "judge"
+) -> Probe:
+    """Have a judge judge a one-line conversation, or a user model write a greeting."""
+    probe = Probe(role, model.model)
+
+    async def call(http: Http) -> None:
+        asker = Asker(http, model.model_copy(update={"retries": 0}), key)
+        await (_try_judging if role == "judge" else _try_speaking)(asker, probe)
+
+    return await _observed(probe, key, call)
+
+
+async def _observed(
+    probe: Probe, key: str | None, call: Callable[[Http], Awaitable[None]]
+) -> Probe:
+    began = time.monotonic()
+    async with Http(secrets=[key] if key else [], observer=probe.exchanges.append) as http:
+        try:
+            await call(http)
+        except CallError as error:
+            probe.error, probe.reply = str(error), error.partial
+        except ModelError as error:
+            probe.error = str(error)
+    probe.seconds = time.monotonic() - began
+    return probe
+
+
+async def _try_judging(asker: Asker, probe: Probe) -> None:
+    scenario = Scenario(
+        name="probe", turns=[GREETING], criteria=[Criterion(text="The agent is polite.")]
+    )
+    rules = scenario.rules
+    turns = [Turn(said=GREETING, reply=Reply(text="Hello! How can I help?"))]
+    messages = judge_messages(scenario, rules, turns, finished=True)
+    text = await _answer(asker, probe, messages, judge_schema((rules[0].id,), finished=True))
+    try:
+        json_reader("results", lambda answer: read_results(rules, answer["results"], turns))(text)
+    except InvalidInput as error:
+        probe.warning = f"It answered, but not as a judge must: {error}"
+
+
+async def _try_speaking(asker: Asker, probe: Probe) -> None:
+    messages = [{"role": "user", "content": "Say hello in one short sentence."}]
+    if not without_reasoning(await _answer(asker, probe, messages, None)):
+        probe.warning = "It answered, but with no message."
+
+
+async def _answer(
+    asker: Asker, probe: Probe, messages: list[dict[str, str]], schema: dict[str, Any] | None
+) -> str:
+    tally = Tally()
+    text = await asker.ask(messages, lambda text: text, tally, schema=schema)
+    if text is None:
+        raise ModelError(f"{asker.model.model} answered with null content")
+    probe.reply = Reply(text=text, usage=tally.usage)
+    return text
