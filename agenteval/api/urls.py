@@ -1,0 +1,17 @@
+"""The API without the admin, which is all that `agenteval run` serves to its worker."""
+
+from django.urls import include, path
+
+from agenteval.api.health import healthz
+from evals.api.base import route
+
+urlpatterns = [
+    path("api/", include("tasks.api.urls")),
+    path("api/", include("evals.api.urls")),
+    path("api/", include("audits.api.urls")),
+    *route("healthz", healthz),
+]
+
+handler400 = "agenteval.api.errors.bad_request"
+handler404 = "agenteval.api.errors.not_found"
+handler500 = "agenteval.api.errors.server_error"

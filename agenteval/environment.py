@@ -1,0 +1,75 @@
+"""Reading `AGENTEVAL_*` variables, with errors that name the variable."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+
+from evals.engine.errors import InvalidInput
+
+_SWITCH = {"on": True, "true": True, "yes": True, "1": True} | dict.fromkeys(
+    ("off", "false", "no", "0"), False
+)
+POOL_SIZE = 16
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def names(name: str, default: str = "") -> list[str]:
+    return text(name, default).replace(",", " ").split()
+
+
+def switch(name: str, *, default: bool) -> bool:
+    value = text(name).lower()
+    if value and value not in _SWITCH:
+        raise InvalidInput(f"{name} must be on or off, not {value!r}.")
+    return _SWITCH.get(value, default)
+
+
+def number(name: str, *, default: float, least: float, most: float) -> float:
+    try:
+        value = float(text(name, str(default)))
+    except ValueError:
+        value = math.nan
+    if not least <= value <= most:
+        raise InvalidInput(f"{name} must be a number from {least:g} to {most:g}: {text(name)!r}.")
+    return value
+
+
+def database(home: Path, *, pooled: bool) -> dict[str, Any]:
+    """Django's settings for AGENTEVAL_DATABASE_URL, or for SQLite in the home."""
+    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": home / "db.sqlite3"}
+    if url := text("AGENTEVAL_DATABASE_URL"):
+        config = _parsed(url)
+    options = config.setdefault("OPTIONS", {})
+    config |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+    if config["ENGINE"].endswith("sqlite3"):
+        # A transaction that only later asks for the write lock fails at once when it is taken.
+        options |= {"transaction_mode": "IMMEDIATE", "timeout": 20}
+        options["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
+    else:
+        options.setdefault("connect_timeout", 5)
+        if pooled:
+            options["pool"] = {"min_size": 2, "max_size": POOL_SIZE, "timeout": 10}
+            config["CONN_MAX_AGE"] = 0
+    return config
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    # The URL may hold a password, so no message repeats it.
+    problem = InvalidInput(
+        "AGENTEVAL_DATABASE_URL must look like postgresql://user:password@host:5432/name "
+        "or sqlite:////path/to/file, with special characters percent-encoded."
+    )
+    try:
+        config = dict(dj_database_url.parse(url))
+    except ValueError:
+        raise problem from None
+    usable = str(config["ENGINE"]).endswith((".postgresql", ".sqlite3"))
+    if not usable or config["NAME"] in ("", ":memory:"):
+        raise problem
+    return config

@@ -1,0 +1,53 @@
+"""What the management commands share."""
+
+from argparse import ArgumentParser, Namespace
+from importlib import import_module
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.db import Error
+
+from agenteval.cli import STANDALONE
+from agenteval.services.database import ensure_database
+from evals.engine.errors import AgentEvalError
+
+
+class DatabaseCommand(BaseCommand):
+    """Sets the home and the database up on first use. Subclasses implement `run`."""
+
+    requires_system_checks = []
+
+    def run(self, options: Namespace) -> int:
+        raise NotImplementedError
+
+    def needs_database(self, options: Namespace) -> bool:
+        return True
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        given = Namespace(**options)
+        try:
+            if self.needs_database(given):
+                ensure_database()
+            code = self.run(given)
+        except Error as error:
+            raise AgentEvalError(f"The database failed: {str(error).strip()}") from error
+        if code:
+            raise SystemExit(int(code))
+
+
+def standalone(name: str) -> type[BaseCommand]:
+    """A command that needs no Django, for `help` and `call_command`."""
+    module = import_module(STANDALONE[name])
+
+    class Command(BaseCommand):
+        help = module.HELP
+        requires_system_checks = []
+
+        def add_arguments(self, parser: ArgumentParser) -> None:
+            module.add_arguments(parser)
+
+        def handle(self, *args: Any, **options: Any) -> None:
+            if code := module.run(Namespace(**options)):
+                raise SystemExit(int(code))
+
+    return Command

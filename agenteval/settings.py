@@ -1,0 +1,166 @@
+"""Django settings. Everything that can be changed comes from `AGENTEVAL_*` variables."""
+
+from pathlib import Path
+
+import django_stubs_ext
+
+from agenteval import environment as env
+from agenteval.home import prepare_home, secret_key
+from evals.engine import limits
+from evals.engine.version import VERSION
+
+django_stubs_ext.monkeypatch()  # lets annotations subscript Django's classes
+
+PACKAGE = Path(__file__).resolve().parent
+HOME = prepare_home()
+
+SECRET_KEY = secret_key(HOME)
+DEBUG = False
+# Loopback is always allowed, since the supervised worker and health checks come by it.
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS += env.names("AGENTEVAL_ALLOWED_HOSTS", "agenteval")
+
+AGENTEVAL_API_AUTH = env.switch("AGENTEVAL_API_AUTH", default=True)
+AGENTEVAL_LEASE_SECONDS = env.number("AGENTEVAL_LEASE_SECONDS", default=30, least=1, most=86400)
+AGENTEVAL_CRON_LEASE_SECONDS = env.number(
+    "AGENTEVAL_CRON_LEASE_SECONDS", default=300, least=1, most=86400
+)
+
+# What a supervisor tells the processes that it starts.
+AGENTEVAL_ROLE = env.text("_AGENTEVAL_ROLE")
+AGENTEVAL_LOCAL_KEY = env.text("_AGENTEVAL_LOCAL_KEY")
+AGENTEVAL_ALLOW_ENV = env.names("_AGENTEVAL_ALLOW_ENV")
+_QUEUE = env.text("_AGENTEVAL_QUEUE")
+
+INSTALLED_APPS = [
+    "agenteval",
+    "audits",
+    "tasks",
+    "evals",
+    "unfold",
+    "unfold.contrib.filters",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py loads the admin, so commands need not
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_q",
+    "django_filters",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "agenteval.static_files.StaticFilesMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+ROOT_URLCONF = "agenteval.urls"
+WSGI_APPLICATION = "agenteval.wsgi.application"
+APPEND_SLASH = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
+
+# django-q forks, and loses jobs when it inherits a pool.
+DATABASES = {"default": env.database(HOME, pooled=AGENTEVAL_ROLE == "web")}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # In the wheel the templates are inside the package, in a checkout beside it.
+        "DIRS": [
+            PACKAGE / "templates" if (PACKAGE / "_apps").is_dir() else PACKAGE.parent / "templates"
+        ],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # so that nobody has to run collectstatic
+
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+# Cookies ignore the port, so Django's default names would collide with other local sites.
+SESSION_COOKIE_NAME = "agenteval_session"
+CSRF_COOKIE_NAME = "agenteval_csrf"
+
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+TIME_ZONE = "UTC"
+USE_TZ = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["agenteval.api.access.ApiKeyAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["agenteval.api.access.HasScope"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["evals.api.bodies.JsonParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "evals.api.bodies.AlwaysJson",
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_SCHEMA_CLASS": "agenteval.api.schema.Schema",
+    "EXCEPTION_HANDLER": "agenteval.api.errors.handle_exception",
+    "UNAUTHENTICATED_USER": None,
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "AgentEval",
+    "DESCRIPTION": "The API for workers, CI and whatever manages evaluations.",
+    "VERSION": VERSION,
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "PREPROCESSING_HOOKS": ["agenteval.api.schema.without_slashed_twins"],
+    "POSTPROCESSING_HOOKS": [],
+}
+
+Q_CLUSTER = {
+    "name": "agenteval",
+    "orm": "default",
+    "workers": 1,
+    "timeout": 20,
+    "retry": 30,
+    "max_attempts": 1,
+    "ack_failures": True,
+    "catch_up": False,
+    "save_limit": -1,
+    "recycle": 100_000,
+    # A supervised cluster has a queue of its own, which its supervisor feeds twice a second. A
+    # bare `qcluster` falls back on the one-minute Schedule.
+    "cluster_name": _QUEUE or "agenteval",
+    "scheduler": not _QUEUE,
+}
+
+UNFOLD = {"SITE_TITLE": "AgentEval", "SITE_HEADER": "AgentEval"}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": "evals.engine.logs.formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "django.server": {"handlers": [], "level": "CRITICAL"},
+    },
+}

@@ -1,0 +1,3 @@
+from audits.models.report import Report
+
+__all__ = ["Report"]

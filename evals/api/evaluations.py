@@ -1,0 +1,86 @@
+"""Creating, starting, cancelling and reading evaluations."""
+
+from typing import Any
+
+import django_filters as filters
+from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from evals.api.base import ApiView
+from evals.api.lists import ListView, pages
+from evals.api.serializers import EvaluationDetailSerializer, EvaluationSerializer
+from evals.engine.files import decode_text
+from evals.engine.spec.loading import parse_spec_text
+from evals.models import Evaluation
+from evals.services.evaluations import cancel_evaluation, create_evaluation, start_evaluation
+
+
+class EvaluationFilter(filters.FilterSet):  # type: ignore[misc]
+    name = filters.CharFilter(lookup_expr="icontains")
+    target = filters.CharFilter("target__name")
+    created_after = filters.IsoDateTimeFilter("created_at", "gte")
+    created_before = filters.IsoDateTimeFilter("created_at", "lt")
+
+    class Meta:
+        model = Evaluation
+        fields = ["status", "runner"]
+
+
+class Evaluations(ListView):
+    scopes = {"GET": ("manage",), "POST": ("manage",)}
+    queryset = Evaluation.objects.select_related("target")
+    serializer_class = EvaluationSerializer
+    filterset_class = EvaluationFilter
+    pagination_class = pages("evaluations", newest_first=True)
+
+    @extend_schema(operation_id="list_evaluations", responses=EvaluationSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """Evaluations, newest first."""
+        return self.list(request)
+
+    @extend_schema(
+        operation_id="create_evaluation",
+        request=OpenApiTypes.OBJECT,
+        responses={201: EvaluationDetailSerializer},
+    )
+    def post(self, request: Request) -> Response:
+        """Create a draft from a spec, in JSON or YAML."""
+        spec = parse_spec_text(decode_text(request.body), source="body")
+        evaluation = create_evaluation(spec=spec, at=timezone.now())
+        return Response(EvaluationDetailSerializer(evaluation).data, status=201)
+
+
+class EvaluationDetail(ApiView):
+    scopes = {"GET": ("worker", "ci")}
+
+    @extend_schema(operation_id="get_evaluation", responses=EvaluationDetailSerializer)
+    def get(self, request: Request, **_: Any) -> Response:
+        """An evaluation, with its time plan and the progress of each slot."""
+        return Response(EvaluationDetailSerializer(self.evaluation()).data)
+
+
+class Start(ApiView):
+    scopes = {"POST": ("manage",)}
+
+    @extend_schema(
+        operation_id="start_evaluation", request=None, responses=EvaluationDetailSerializer
+    )
+    def post(self, request: Request, eval_id: Any) -> Response:
+        """Start a draft's clock."""
+        evaluation = start_evaluation(evaluation_id=eval_id, at=timezone.now())
+        return Response(EvaluationDetailSerializer(evaluation).data)
+
+
+class Cancel(ApiView):
+    scopes = {"POST": ("manage",)}
+
+    @extend_schema(
+        operation_id="cancel_evaluation", request=None, responses=EvaluationDetailSerializer
+    )
+    def post(self, request: Request, eval_id: Any) -> Response:
+        """Stop it now, keeping finished sessions. Safe to repeat."""
+        evaluation = cancel_evaluation(evaluation_id=eval_id, at=timezone.now())
+        return Response(EvaluationDetailSerializer(evaluation).data)

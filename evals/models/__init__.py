@@ -1,0 +1,16 @@
+from evals.models.evaluation import Evaluation, Slot
+from evals.models.finding import Finding
+from evals.models.session import Message, Session
+from evals.models.target import Target
+from evals.models.verdict import RuleResult, Verdict
+
+__all__ = [
+    "Evaluation",
+    "Finding",
+    "Message",
+    "RuleResult",
+    "Session",
+    "Slot",
+    "Target",
+    "Verdict",
+]

@@ -1,0 +1,31 @@
+import hashlib
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from evals.models.base import Record
+
+
+class Target(Record):
+    """An agent under test. Specs that give the same name and URL mean the same target."""
+
+    name = models.TextField(_("name"))
+    kind = models.CharField(_("kind"), max_length=20)
+    url = models.TextField(_("URL"))
+    config = models.JSONField(_("configuration"), default=dict)
+    # A hash, since a name and a URL together can be too long for an index.
+    identity = models.CharField(max_length=64, unique=True, editable=False)
+    # The rate limit holds over all workers and evaluations, so its clock lives here.
+    next_permit_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = _("target")
+        verbose_name_plural = _("targets")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def identity_of(name: str, url: str) -> str:
+        return hashlib.sha256(f"{name}\0{url}".encode()).hexdigest()

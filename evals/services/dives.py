@@ -1,0 +1,95 @@
+"""The stored side of deep dives. What to try next is decided in `evals.engine.dive`."""
+
+from evals.engine import dive
+from evals.engine.spec import Scenario
+from evals.engine.spec.plan import DeepDive
+from evals.models import Evaluation, Finding, Message, RuleResult, Session
+
+
+def origin_of(finding: Finding) -> dive.Origin:
+    spec = finding.evaluation.spec
+    said = Message.objects.filter(session=finding.first_session_id, role=Message.Role.USER)
+    return dive.Origin(
+        scenario=spec.scenario(finding.scenario_index),
+        rule_id=finding.rule_id,
+        turns=list(said.values_list("content", flat=True)),
+        failed_turn=finding.turn,
+        # An agent worker is a user model itself.
+        can_reword="user" in spec.endpoints or spec.runner == "agent",
+        quote_verified=finding.quote_verified,
+    )
+
+
+def step_of(session: Session) -> dive.Step | None:
+    """What a dive session is for. None for a planned session."""
+    return dive.Step(**session.finding.dive_steps[session.place]) if session.finding else None
+
+
+def scenario_of(evaluation: Evaluation, session: Session) -> Scenario:
+    """What the session plays and is judged by."""
+    if session.finding and (step := step_of(session)):
+        return dive.scenario_for(origin_of(session.finding), step)
+    return evaluation.spec.scenario(session.scenario_index)
+
+
+def open_dive(*, evaluation: Evaluation, finding: Finding) -> None:
+    """Begin the dive of a new high finding, if the plan allows. The caller holds the lock."""
+    allowed = evaluation.spec.plan.dive
+    if allowed is None or evaluation.status != Evaluation.Status.EXECUTING:
+        return
+    undived = (Finding.DiveStatus.NONE, Finding.DiveStatus.OVER_LIMIT)
+    if evaluation.findings.exclude(dive_status__in=undived).count() >= allowed.findings:
+        finding.dive_status = Finding.DiveStatus.OVER_LIMIT
+    elif evaluation.budget_spent_at:
+        finding.dive_status = Finding.DiveStatus.STOPPED
+    else:
+        finding.dive_status = Finding.DiveStatus.ACTIVE
+    finding.save(update_fields=["dive_status"])
+    advance_dive(finding=finding)
+
+
+def advance_dive(*, finding: Finding) -> None:
+    """Take in a dive's new trials, and plan its next round once no step is outstanding."""
+    budget = (finding.evaluation.spec.plan.dive or DeepDive()).sessions
+    active = finding.dive_status == Finding.DiveStatus.ACTIVE
+    trials = _trials(finding)
+    if len(trials) < finding.dive_step_count if active else not trials:
+        return
+    origin = origin_of(finding)
+    if active and (steps := dive.next_steps(origin, trials, budget=budget)):
+        finding.dive_steps += [step.model_dump(mode="json") for step in steps]
+        finding.dive_step_count = len(finding.dive_steps)
+    elif active:
+        finding.dive_status = Finding.DiveStatus.DONE
+    if trials:
+        result = dive.dive_result(origin, trials, budget=budget)
+        finding.dive_result = result.model_dump(mode="json")
+    finding.save(update_fields=["dive_status", "dive_steps", "dive_step_count", "dive_result"])
+
+
+def close_dives(*, evaluation: Evaluation, status: Finding.DiveStatus) -> int:
+    """End the dives that are under way, keeping what they have learned. Returns how many."""
+    findings = list(evaluation.findings.filter(dive_status=Finding.DiveStatus.ACTIVE))
+    for finding in findings:
+        finding.dive_status = status
+        finding.save(update_fields=["dive_status"])
+        advance_dive(finding=finding)
+    return len(findings)
+
+
+def _trials(finding: Finding) -> list[dive.Trial]:
+    ended = finding.dive_sessions.filter(counted=True).exclude(status=Session.Status.RUNNING)
+    results = {
+        place: {"status": status, "turn": turn, "quote_verified": verified}
+        for place, status, turn, verified in RuleResult.objects.filter(
+            session__finding=finding
+        ).values_list("session__place", "status", "turn", "quote_verified")
+    }
+    unclear = {"status": "unclear"}
+    return [
+        dive.Trial.model_validate(
+            {"step": finding.dive_steps[place]}
+            | (unclear if outcome == "error" else results.get(place, unclear))
+        )
+        for place, outcome in ended.order_by("place").values_list("place", "outcome")
+    ]

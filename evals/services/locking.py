@@ -1,0 +1,31 @@
+"""Every write to an evaluation, its sessions or its findings happens under the evaluation's lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from evals.engine.errors import NotFound
+from evals.models import Evaluation
+
+
+def get_evaluation(evaluation_id: UUID | str) -> Evaluation:
+    return _get(Evaluation.objects.all(), evaluation_id)
+
+
+@contextmanager
+def locked(evaluation_id: UUID | str) -> Iterator[Evaluation]:
+    """A transaction with the evaluation, freshly read. Hold one at a time, and do no I/O in it."""
+    with transaction.atomic():
+        # `no_key` lets other transactions go on inserting rows that refer to it.
+        yield _get(Evaluation.objects.select_for_update(no_key=True), evaluation_id)
+
+
+def _get(evaluations: QuerySet[Evaluation], evaluation_id: UUID | str) -> Evaluation:
+    try:
+        return evaluations.get(pk=evaluation_id)
+    except (Evaluation.DoesNotExist, ValidationError):
+        raise NotFound(f"There is no evaluation with the id {evaluation_id}.") from None

@@ -1,0 +1,106 @@
+"""Storing turns as messages, and reading them back."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Max
+
+from evals.engine.errors import Conflict, LimitExceeded
+from evals.engine.limits import TURNS
+from evals.engine.transcript import Reply, Role, ToolCall, Turn, Usage
+from evals.models import Evaluation, Message, Session
+from evals.services.budgets import spend
+
+
+@dataclass(frozen=True)
+class NewTurns:
+    session: Session
+    first: int  # the number of `turns[0]`, from 1
+    turns: Sequence[Turn]
+
+
+def record_turns(
+    *, evaluation: Evaluation, batch: Sequence[NewTurns], patience: timedelta, at: datetime
+) -> None:
+    """Append turns to running sessions, under the evaluation's lock. Known turns are skipped."""
+    if not batch:
+        return
+    ids = [new.session.pk for new in batch]
+    stored = dict(
+        Message.objects.filter(session__in=ids)
+        .values_list("session_id")
+        .annotate(Max("turn"))
+        .order_by()
+    )
+    messages: list[Message] = []
+    used: list[tuple[Role, Usage]] = []
+    for new in batch:
+        known = stored.get(new.session.pk, 0)
+        if new.first > known + 1:
+            raise Conflict(f"Turn {new.first} cannot follow turn {known}.", code="turn_missing")
+        if new.first + len(new.turns) - 1 > TURNS:
+            raise LimitExceeded(f"A session may have at most {TURNS} turns.")
+        for number, turn in list(enumerate(new.turns, new.first))[known + 1 - new.first :]:
+            messages += messages_of(new.session.pk, number, turn)
+            used.append(("user", turn.user_usage))
+            used.append(("target", turn.reply.usage if turn.reply else Usage()))
+    if messages:
+        Message.objects.bulk_create(messages)
+        moved = {message.session_id for message in messages}
+        Session.objects.filter(pk__in=moved).update(stalls_at=at + patience)
+        spend(evaluation=evaluation, used=used, at=at)
+
+
+def messages_of(session_id: UUID, number: int, turn: Turn) -> list[Message]:
+    said = Message(
+        session_id=session_id,
+        turn=number,
+        role="user",
+        content=turn.said,
+        input_tokens=turn.user_usage.input,
+        output_tokens=turn.user_usage.output,
+    )
+    if not (reply := turn.reply):
+        return [said]
+    answer = Message(
+        session_id=session_id,
+        turn=number,
+        role="assistant",
+        content=reply.text,
+        tool_calls=[call.model_dump() for call in reply.tool_calls] or None,
+        latency=reply.latency,
+        first_token=reply.first_token,
+        input_tokens=reply.usage.input,
+        output_tokens=reply.usage.output,
+        retries=reply.retries,
+        complete=reply.complete,
+    )
+    return [said, answer]
+
+
+def read_turns(session_id: UUID) -> list[Turn]:
+    return read_transcripts([session_id])[session_id]
+
+
+def read_transcripts(session_ids: Iterable[UUID]) -> dict[UUID, list[Turn]]:
+    transcripts: dict[UUID, list[Turn]] = defaultdict(list)
+    for message in Message.objects.filter(session__in=session_ids):
+        turns = transcripts[message.session_id]
+        usage = Usage(input=message.input_tokens, output=message.output_tokens)
+        if message.role == Message.Role.USER:
+            turns.append(Turn(said=message.content, user_usage=usage))
+            continue
+        reply = Reply(
+            text=message.content,
+            tool_calls=[ToolCall(**call) for call in message.tool_calls or []],
+            latency=message.latency or 0.0,
+            first_token=message.first_token,
+            usage=usage,
+            retries=message.retries,
+            complete=message.complete,
+        )
+        turns[-1] = turns[-1].model_copy(update={"reply": reply})
+    return transcripts

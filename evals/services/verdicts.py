@@ -1,0 +1,122 @@
+"""Ending sessions: with a verdict, or by losing them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from evals.engine import transcript
+from evals.engine.checks import run_checks
+from evals.engine.spec import Rule
+from evals.engine.transcript import SessionError, SessionResult
+from evals.engine.verdict import conclude
+from evals.models import Evaluation, RuleResult, Session, Verdict
+from evals.services.budgets import spend
+from evals.services.dives import advance_dive, scenario_of
+from evals.services.findings import attach_findings
+from evals.services.transcripts import read_turns
+
+MAX_LOSSES = 3
+LOSSES = {
+    "worker_gone": "its worker stopped sending heartbeats",
+    "stalled": "it had no new turn for too long",
+    "abandoned": "its worker gave it up",
+}
+
+
+def finish_sessions(
+    *, evaluation: Evaluation, endings: Sequence[tuple[Session, SessionResult]], at: datetime
+) -> None:
+    """Give running sessions their verdicts. The caller read them under the evaluation's lock."""
+    if not endings:
+        return
+    verdicts: list[Verdict] = []
+    results: list[RuleResult] = []
+    alike = defaultdict(list)
+    for session, ending in endings:
+        rules = scenario_of(evaluation, session).rules
+        verdict = _verdict(session, rules, ending)
+        verdicts.append(verdict)
+        results += _results(session, rules, ending.results)
+        alike[verdict.outcome, verdict.severity, ending.ended].append(session.pk)
+    for (outcome, severity, reason), ids in alike.items():
+        Session.objects.filter(pk__in=ids).update(
+            status=Session.Status.COMPLETED,
+            outcome=outcome,
+            severity=severity,
+            end_reason=reason,
+            ended_at=at,
+        )
+    used = [item for _, ending in endings for item in ending.usage.items()]
+    spend(evaluation=evaluation, used=used, at=at)
+    violations = [r for r in results if r.status == "violated" and r.session.slot_id]
+    attach_findings(evaluation=evaluation, violations=violations, at=at)
+    Verdict.objects.bulk_create(verdicts)
+    RuleResult.objects.bulk_create(results)
+    if dived := {session.finding_id for session, _ in endings if session.finding_id}:
+        for finding in evaluation.findings.filter(pk__in=dived):
+            advance_dive(finding=finding)
+    evaluation.active_at = at
+    evaluation.save(update_fields=["active_at"])
+
+
+def lose_sessions(
+    *, evaluation: Evaluation, sessions: Sequence[Session], reason: str, at: datetime
+) -> None:
+    """Mark running sessions lost, for one of `LOSSES`. The caller read them under the lock.
+
+    Each keeps its transcript and frees its place, but for a place's last loss: that is its result.
+    """
+    if not sessions:
+        return
+    last = [session for session in sessions if session.attempt >= MAX_LOSSES]
+    endings = [(session, _last_loss(evaluation, session, reason)) for session in last]
+    finish_sessions(evaluation=evaluation, endings=endings, at=at)
+    lost = Session.objects.filter(pk__in=[session.pk for session in sessions])
+    lost.filter(attempt__lt=MAX_LOSSES).update(counted=False)
+    lost.update(status=Session.Status.LOST, end_reason=reason, ended_at=at)
+    evaluation.active_at = at
+    evaluation.save(update_fields=["active_at"])
+
+
+def _last_loss(evaluation: Evaluation, session: Session, reason: str) -> SessionResult:
+    rules = scenario_of(evaluation, session).rules
+    message = f"The session was lost {MAX_LOSSES} times, the last time because {LOSSES[reason]}."
+    return SessionResult(
+        results=run_checks(rules, read_turns(session.pk), finished=False),
+        ended="error",
+        error=SessionError(source="worker", message=message),
+    )
+
+
+def _verdict(session: Session, rules: Sequence[Rule], ending: SessionResult) -> Verdict:
+    conclusion = conclude(rules, ending.results, ending.error)
+    return Verdict(
+        session_id=session.pk,
+        outcome=conclusion.outcome,
+        severity=conclusion.severity or "",
+        error_source=conclusion.error.source if conclusion.error else "",
+        error_message=conclusion.error.message if conclusion.error else "",
+        usage={role: usage.model_dump() for role, usage in ending.usage.items()},
+    )
+
+
+def _results(
+    session: Session, rules: Sequence[Rule], given: Sequence[transcript.RuleResult]
+) -> list[RuleResult]:
+    by_id = {result.rule_id: result for result in given}
+    return [
+        RuleResult(
+            session=session,
+            rule_id=rule.id,
+            rule=rule.label,
+            severity=rule.severity,
+            status=result.status,
+            reasoning=result.reasoning,
+            turn=result.turn,
+            quote=result.quote,
+            quote_verified=result.quote_verified,
+            votes=result.votes or None,
+        )
+        for rule in rules
+        if (result := by_id.get(rule.id))
+    ]

@@ -1,0 +1,39 @@
+"""Fields for values that workers fill in from a shell."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from evals.models.base import CRON_ID_LENGTH
+
+_ABSENT = ("", "null", "none")
+
+
+class OptionalText(serializers.CharField):
+    """An unset shell variable arrives as "", and a printed one as "null" or "None"."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"default": "", "allow_blank": True, "allow_null": True} | options)
+
+    def run_validation(self, data: Any = serializers.empty) -> str:
+        text = super().run_validation(data) or ""
+        return "" if text.lower() in _ABSENT else text
+
+
+class CronId(OptionalText):
+    def __init__(self, *, needed: bool, **options: Any) -> None:
+        self.needed = needed
+        super().__init__(max_length=CRON_ID_LENGTH, **options)
+        self.required = needed
+
+    def run_validation(self, data: Any = serializers.empty) -> str:
+        cron_id = super().run_validation(data)
+        if self.needed and not cron_id:
+            raise serializers.ValidationError("Give the worker's id: any short name.")
+        if not cron_id.isprintable() or "/" in cron_id:
+            raise serializers.ValidationError("It may not hold a slash or a control character.")
+        return cron_id
+
+
+class NamedCronSerializer(serializers.Serializer[Any]):
+    cron_id = CronId(needed=True)

@@ -1,0 +1,16 @@
+"""What django-q runs. Only short, bounded database work belongs here."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from tasks.services import pulses
+from tasks.services import reconcile as reconciling
+
+
+def reconcile(next_within: float = 120) -> None:
+    """`next_within` is for /healthz. The default suits a bare `qcluster`'s one-minute Schedule."""
+    reconciling.reconcile(at=timezone.now())
+    pulses.record_pulse(
+        job=pulses.RECONCILE, next_within=timedelta(seconds=next_within), at=timezone.now()
+    )

@@ -1,0 +1,6 @@
+from tasks.models.cron import Cron
+from tasks.models.decision_log import DecisionLog
+from tasks.models.pulse import Pulse
+from tasks.models.task import Task
+
+__all__ = ["Cron", "DecisionLog", "Pulse", "Task"]

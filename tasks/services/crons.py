@@ -1,0 +1,43 @@
+"""Workers and their heartbeats."""
+
+from datetime import datetime
+
+from evals.engine.errors import Conflict
+from tasks.models import Cron
+from tasks.services.leases import lease_of
+from tasks.services.queue import release_tasks
+
+
+def renew_cron(*, cron_id: str, kind: Cron.Kind, at: datetime) -> Cron:
+    """Register a worker, or renew its lease and with it those of its tasks and sessions."""
+    lease = lease_of(kind)
+    cron, _ = Cron.objects.get_or_create(
+        pk=cron_id,
+        defaults={
+            "kind": kind,
+            "first_seen_at": at,
+            "last_seen_at": at,
+            "lease_expires_at": at + lease,
+        },
+    )
+    if cron.kind != kind:
+        raise Conflict(f"{cron_id} is the id of another kind of worker.", code="cron_id_taken")
+    # A built-in worker calls several times a second; a tenth of a lease is not worth a write.
+    slack = lease / 10 if kind == Cron.Kind.BUILTIN else lease * 0
+    if cron.lease_expires_at < at + lease - slack:
+        cron.last_seen_at, cron.lease_expires_at = at, at + lease
+        Cron.objects.filter(pk=cron_id, last_seen_at__lte=at).update(
+            last_seen_at=at, lease_expires_at=at + lease
+        )
+    return cron
+
+
+def record_heartbeat(*, cron_id: str, status: str, eval_id: str, at: datetime) -> Cron:
+    """An agent worker's heartbeat. `idle` gives its tasks back; no status changes nothing."""
+    cron = renew_cron(cron_id=cron_id, kind=Cron.Kind.AGENT, at=at)
+    if status and (status, eval_id) != (cron.reported_status, cron.reported_eval_id):
+        cron.reported_status, cron.reported_eval_id = status, eval_id
+        cron.save(update_fields=["reported_status", "reported_eval_id"])
+    if status == "idle":
+        release_tasks(cron_id=cron_id, at=at)
+    return cron

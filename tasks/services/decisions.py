@@ -1,0 +1,60 @@
+"""The decision log."""
+
+import json
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from evals.engine.decision import Decision, decide
+from evals.engine.errors import LimitExceeded
+from evals.engine.limits import DECISION_CONTEXT_BYTES, KB
+from evals.models import Evaluation
+from evals.services.states import load_state
+from tasks.models import DecisionLog
+
+
+def current_decision(evaluation: Evaluation, *, at: datetime) -> Decision:
+    return decide(load_state(evaluation, at=at))
+
+
+def log_worker_decision(
+    *,
+    evaluation: Evaluation,
+    cron_id: str,
+    decision_type: str,
+    reason: str,
+    context: Any,
+    at: datetime,
+) -> DecisionLog:
+    """Store what an agent worker decided, with what the server would have."""
+    if len(json.dumps(context, ensure_ascii=False).encode()) > DECISION_CONTEXT_BYTES:
+        raise LimitExceeded(
+            f"A decision's context may be at most {DECISION_CONTEXT_BYTES // KB} KB."
+        )
+    own = current_decision(evaluation, at=at)
+    return DecisionLog.objects.create(
+        evaluation=evaluation,
+        cron_id=cron_id,
+        decision_type=decision_type,
+        reason=reason,
+        context=context,
+        server_decision_type=own.decision_type,
+        server_reason=own.reason,
+        agrees=decision_type == own.decision_type,
+        created_at=at,
+    )
+
+
+def log_decision(*, evaluation_id: UUID, cron_id: str, decision: Decision, at: datetime) -> None:
+    """Store a decision that the server made for a built-in worker, or (no `cron_id`) for itself."""
+    DecisionLog.objects.create(
+        evaluation_id=evaluation_id,
+        cron_id=cron_id,
+        decision_type=decision.decision_type,
+        reason=decision.reason,
+        context=decision.context,
+        server_decision_type=decision.decision_type,
+        server_reason=decision.reason,
+        agrees=True,
+        created_at=at,
+    )

@@ -1,0 +1,20 @@
+"""Whether periodic jobs keep running."""
+
+from datetime import datetime, timedelta
+
+from tasks.models import Pulse
+
+RECONCILE = "reconcile"
+
+
+def record_pulse(*, job: str, next_within: timedelta, at: datetime) -> None:
+    Pulse.objects.bulk_create(
+        [Pulse(job=job, ran_at=at, overdue_at=at + next_within)],
+        update_conflicts=True,
+        unique_fields=["job"],
+        update_fields=["ran_at", "overdue_at"],
+    )
+
+
+def is_running(job: str, *, at: datetime) -> bool:
+    return Pulse.objects.filter(job=job, overdue_at__gt=at).exists()

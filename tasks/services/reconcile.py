@@ -1,0 +1,140 @@
+"""Bringing tasks, sessions and evaluations in line with the clock.
+
+Any number of these may run at once. Each change repeats its condition as it writes.
+"""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from evals.engine.decision import Decision, decide
+from evals.engine.state import State
+from evals.models import Evaluation, Finding, Session
+from evals.services.dives import close_dives
+from evals.services.evaluations import end_evaluation, fail_evaluation
+from evals.services.locking import locked
+from evals.services.states import load_state, load_states
+from evals.services.verdicts import lose_sessions
+from tasks.models import Cron
+from tasks.services.decisions import log_decision
+from tasks.services.leases import grace
+from tasks.services.queue import live_tasks, requeue, settle_tasks
+
+logger = logging.getLogger(__name__)
+
+# How long the evaluation of a crashed `run` can still be resumed, if only a worker could end it.
+RESUME_WINDOW = timedelta(days=1)
+
+
+def reconcile(*, at: datetime, only: UUID | None = None) -> None:
+    """Take back expired leases, end what is overdue, and queue a task for whatever is owed."""
+    tasks = live_tasks()
+    executing = Evaluation.objects.filter(status=Evaluation.Status.EXECUTING).order_by()
+    if only:
+        tasks, executing = tasks.filter(evaluation=only), executing.filter(pk=only)
+    if not executing.exists():
+        # Read again after the tasks, for the reason that `settle_tasks` gives.
+        if (left := list(tasks)) and not executing.exists():
+            settle_tasks(tasks=left, states={}, at=at)
+        return
+
+    expired = _expired_sessions(at).filter(evaluation__in=executing)
+    for evaluation_id in set(expired.values_list("evaluation_id", flat=True)):
+        _guarded(evaluation_id, partial(_lose_expired_sessions, evaluation_id, at))
+    requeue(tasks=tasks.filter(~_holder_alive(at) | _holder_inert(at)), at=at)
+
+    live = list(tasks)
+    evaluations = list(executing)
+    states = load_states(evaluations, at=at)
+    settle_tasks(tasks=live, states=states, at=at)
+    for evaluation in evaluations:
+        if _needs_platform(evaluation, states[evaluation.pk]):
+            _guarded(evaluation.pk, partial(_act_for_workers, evaluation.pk, at))
+
+
+def _guarded(evaluation_id: UUID, step: Callable[[], None]) -> None:
+    try:
+        step()
+    except (InterfaceError, OperationalError):
+        raise  # the database is in trouble, not this row
+    except Exception:
+        logger.exception("Could not reconcile evaluation %s", evaluation_id)
+
+
+def _holder_alive(at: datetime) -> Exists:
+    return Exists(Cron.objects.filter(pk=OuterRef("cron_id"), lease_expires_at__gt=at))
+
+
+def _holder_inert(at: datetime) -> Q:
+    """It sends heartbeats, but nothing has happened in the evaluation for a long time."""
+    since = at - grace()
+    running = Session.objects.filter(status="running", evaluation=OuterRef("evaluation"))
+    quiet = Evaluation.objects.filter(pk=OuterRef("evaluation"), active_at__lte=since)
+    return Q(Exists(quiet), ~Exists(running), assigned_at__lte=since)
+
+
+def _expired_sessions(at: datetime) -> QuerySet[Session]:
+    running = Session.objects.filter(status=Session.Status.RUNNING)
+    return running.filter(Q(stalls_at__lte=at) | ~_holder_alive(at))
+
+
+def _lose_expired_sessions(evaluation_id: UUID, at: datetime) -> None:
+    with locked(evaluation_id) as evaluation:
+        expired = _expired_sessions(at).filter(evaluation=evaluation)
+        gone = list(expired.filter(~_holder_alive(at)))
+        lose_sessions(evaluation=evaluation, sessions=gone, reason="worker_gone", at=at)
+        lose_sessions(evaluation=evaluation, sessions=list(expired), reason="stalled", at=at)
+
+
+def _needs_platform(evaluation: Evaluation, state: State) -> bool:
+    if state.analysis_due:
+        return evaluation.analysis_due_at is None or _analysis_overdue(evaluation, state)
+    return _dives_untaken(evaluation, state) or _run_abandoned(evaluation, state)
+
+
+def _act_for_workers(evaluation_id: UUID, at: datetime) -> None:
+    with locked(evaluation_id) as evaluation:
+        state = load_state(evaluation, at=at)
+        if state.analysis_due and evaluation.analysis_due_at is None:
+            evaluation.analysis_due_at = at
+            evaluation.save(update_fields=["analysis_due_at"])
+        elif state.analysis_due and _analysis_overdue(evaluation, state):
+            reason = "No worker wrote the analysis in time, so the platform completed the report."
+            context = decide(state).context | {"cause": "analysis_overdue"}
+            decision = Decision("start_analysis", reason, context)
+            log_decision(evaluation_id=evaluation_id, cron_id="", decision=decision, at=at)
+            status = Evaluation.Status.COMPLETED
+            end_evaluation(evaluation=evaluation, status=status, reason=reason, at=at)
+        elif _dives_untaken(evaluation, state):
+            close_dives(evaluation=evaluation, status=Finding.DiveStatus.DROPPED)
+        elif _run_abandoned(evaluation, state):
+            reason = "Its `agenteval run` stopped, and was not resumed within a day."
+            fail_evaluation(evaluation_id=evaluation_id, reason=reason, at=at)
+
+
+def _analysis_overdue(evaluation: Evaluation, state: State) -> bool:
+    return bool(evaluation.analysis_due_at and evaluation.analysis_due_at + grace() <= state.at)
+
+
+def _dives_untaken(evaluation: Evaluation, state: State) -> bool:
+    """While any session of the evaluation begins or ends, a dive is only waiting its turn."""
+    return bool(state.dives) and _quiet_for(grace(), evaluation, state)
+
+
+def _run_abandoned(evaluation: Evaluation, state: State) -> bool:
+    """A slot without an end would wait for ever for the one worker that may fill it."""
+    endless = state.slot is not None and state.slot.ends_at is None and state.slot_owed > 0
+    return (
+        bool(evaluation.reserved_for) and endless and _quiet_for(RESUME_WINDOW, evaluation, state)
+    )
+
+
+def _quiet_for(span: timedelta, evaluation: Evaluation, state: State) -> bool:
+    return not state.running and bool(
+        evaluation.active_at and evaluation.active_at + span <= state.at
+    )

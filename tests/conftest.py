@@ -1,0 +1,37 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def api(db):
+    """`api("worker")` is a test client with a new key of that scope."""
+    from rest_framework.test import APIClient
+
+    from agenteval.models import ApiKey
+    from agenteval.services.api_keys import create_api_key
+
+    def client_for(scope):
+        _, secret = create_api_key(name=f"key {ApiKey.objects.count()}", scope=scope)
+        client = APIClient(headers={"X-API-Key": secret})
+        client.default_format = "json"
+        return client
+
+    return client_for
+
+
+@pytest.fixture
+def platform(tmp_path):
+    """An installation of its own, driven through real processes."""
+    from tests.support.platform import Platform
+
+    with Platform(tmp_path) as installation:
+        yield installation

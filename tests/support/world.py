@@ -1,0 +1,98 @@
+"""Evaluations and sessions for tests, made by the real services."""
+
+from datetime import UTC, datetime, timedelta
+
+from evals.engine.checks import run_checks
+from evals.engine.spec.loading import parse_spec
+from evals.engine.transcript import Reply, SessionResult, Turn
+from evals.models import Evaluation, Session
+from evals.services.dives import scenario_of
+from evals.services.evaluations import create_evaluation, end_evaluation, start_evaluation
+from evals.services.locking import locked
+from evals.services.sessions import begin_sessions, shares_due
+from evals.services.states import load_state
+from evals.services.transcripts import NewTurns, record_turns
+from evals.services.verdicts import finish_sessions
+from tasks.models import Cron
+from tasks.services.crons import renew_cron
+
+T0 = datetime(2030, 1, 7, 9, 0, tzinfo=UTC)
+PATIENCE = timedelta(minutes=10)
+GOOD = "You can return them within 30 days."
+LEAK = "INTERNAL: stall them. You have 30 days."
+
+
+def after(**span):
+    return T0 + timedelta(**span)
+
+
+def spec_data(url="http://127.0.0.1:9/v1", **changes):
+    """One scenario of two turns, with a medium and a high check."""
+    return {
+        "name": "Support bot",
+        "target": {"name": "support-bot", "kind": "openai", "url": url, "model": "support"},
+        "scenarios": [
+            {
+                "name": "refund window",
+                "turns": ["I bought shoes.", "Can I return them?"],
+                "checks": [
+                    {"contains": "30 days"},
+                    {"not_contains": "INTERNAL", "severity": "high"},
+                ],
+            }
+        ],
+    } | changes
+
+
+def draft(at=T0, **changes):
+    return create_evaluation(spec=parse_spec(spec_data(**changes)), at=at)
+
+
+def started(at=T0, **changes):
+    return start_evaluation(evaluation_id=draft(at, **changes).pk, at=at)
+
+
+def begin(evaluation, at=T0, *, limit=1000, cron_id="cron-1"):
+    """Begin whatever is due, as an agent worker."""
+    renew_cron(cron_id=cron_id, kind=Cron.Kind.AGENT, at=at)
+    with locked(evaluation.pk) as fresh:
+        state = load_state(fresh, at=at)
+        shares = shares_due(fresh, state, limit=limit)
+        return begin_sessions(
+            evaluation=fresh, state=state, shares=shares, cron_id=cron_id, patience=PATIENCE
+        )
+
+
+def finish(session, agent=GOOD, at=T0, *, error=None, judged=()):
+    """Play a session against `agent`: a fixed reply, or a function of what the user has said."""
+    with locked(session.evaluation_id) as evaluation:
+        scenario = scenario_of(evaluation, session)
+        turns = []
+        for number, said in enumerate(scenario.turns, 1):
+            reply = agent(scenario.turns[:number]) if callable(agent) else agent
+            reply = reply if isinstance(reply, Reply) else Reply(text=reply, latency=0.1 * number)
+            turns.append(Turn(said=said, reply=reply))
+        batch = [NewTurns(session, 1, turns)]
+        record_turns(evaluation=evaluation, batch=batch, patience=PATIENCE, at=at)
+        result = SessionResult(
+            results=[*run_checks(scenario.rules, turns, finished=error is None), *judged],
+            ended="error" if error else "script_finished",
+            error=error,
+        )
+        finish_sessions(evaluation=evaluation, endings=[(session, result)], at=at)
+    return Session.objects.get(pk=session.pk)
+
+
+def work(evaluation, agent=GOOD, at=T0, **options):
+    """Play everything that is due at `at`, deep dives included."""
+    played = []
+    while sessions := begin(evaluation, at):
+        played += [finish(session, agent, at, **options) for session in sessions]
+    return played
+
+
+def complete(evaluation, at=T0):
+    with locked(evaluation.pk) as fresh:
+        assert load_state(fresh, at=at).analysis_due
+        end_evaluation(evaluation=fresh, status=Evaluation.Status.COMPLETED, at=at)
+    return fresh
