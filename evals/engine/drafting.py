@@ -10,6 +10,7 @@ from evals.engine.errors import InvalidInput, LimitExceeded
 from evals.engine.network.client import Http
 from evals.engine.severity import SEVERITIES
 from evals.engine.spec import Model, Spec, Target
+from evals.engine.spec.document import absent
 from evals.engine.spec.loading import parse_spec
 from evals.engine.spec.syntax import read_document
 from evals.engine.structured import as_data, object_schema, objects_in, without_reasoning
@@ -100,9 +101,10 @@ async def draft_spec(
     reference = "\n\n".join(f"# {name}\n\n{text}" for name, text in docs.items())
 
     def read(text: str | None) -> Spec:
-        draft = _document(text or "")
+        parts = _document(text or "").items()
+        draft = {part: value for part, value in parts if value and not absent(value)}
         data = {"name": draft.get("name") or shortened(" ".join(goal.split()), 60), **given}
-        data |= {part: draft[part] for part in _DRAFTED if draft.get(part)}
+        data |= {part: draft[part] for part in _DRAFTED if part in draft}
         data |= {"plan": data.get("plan", _USUAL_PLAN), "reference": reference or None}
         return _varied(parse_spec(data, source="draft"))
 
