@@ -10,10 +10,10 @@ Odds = dict[int, float]  # for each turn, that it is needed
 CAUSES = 1.5  # how many turns a fault is expected to need, beside the one at which it shows
 # What is left of the odds of a turn that some hit did without. It is not 0, since a fault may have
 # two separate causes and a judge may name the wrong turn.
-CLEARED = 0.02
+CLEARED = 0.01
 # A trial drops as much as leaves it this chance of keeping every cause.
-KEEP_ALL = 0.5
-SETTLED = 50.0
+KEEP_ALL = 0.42
+SETTLED = 50.0  # odds at which a turn is not worth another trial of the round
 SWEEPS = 3
 
 

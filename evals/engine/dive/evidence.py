@@ -84,9 +84,7 @@ def _turns_read(origin: Origin) -> tuple[Turns, Turns]:
     named = origin.rule.check.turn if origin.rule.check else None
     if named is None:
         return frozenset(range(count)), frozenset()
-    number = named if isinstance(named, int) else count
-    if number > count:  # the conversation ended before that turn
-        return frozenset(range(count)), frozenset(range(count))
+    number = min(named, count) if isinstance(named, int) else count
     return frozenset(range(number)), frozenset([number - 1])
 
 

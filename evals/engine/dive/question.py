@@ -15,6 +15,7 @@ from evals.engine.dive.shapes import Step
 
 GREETING = Step(purpose="control", keep=[])
 GREETINGS = 2
+SURE = 0.9
 SHARE_OF_BUDGET = 0.7  # after which the question is taken as it stands
 
 
@@ -22,7 +23,8 @@ SHARE_OF_BUDGET = 0.7  # after which the question is taken as it stands
 class Question:
     pinned: Turns = frozenset()
     omission: bool = False
-    found: bool = True  # false: no conversation met the rule, so every turn is pinned
+    found: bool = True  # false: turns are pinned only because they might be part of it
+    confidence: float = 1.0  # that every pinned turn is part of it
     to_try: list[Turns] = field(default_factory=list)  # not settled before these have run
 
 
@@ -46,18 +48,20 @@ def find_question(evidence: Evidence, *, budget: int) -> Question:
         if anchor <= sample.turns
     ]
     if not any(sample.hit for sample in passes):
-        tried = {turns for _, turns in evidence.replays} | {frozenset()}
+        tried = {turns for _, turns in evidence.replays}
         rounds = (
-            [turns for turns in dict.fromkeys(guesses) if turns not in tried]
+            [turns for turns in dict.fromkeys(guesses) if turns and turns not in tried]
             for guesses in _guesses(evidence.read, anchor)
         )
         to_try = next(filter(None, rounds), [])[:room]
         return Question(evidence.read, omission=True, found=False, to_try=to_try)
     search = _narrowing(passes, anchor, evidence)
-    if not room or search.blocked.issuperset(search.untried):
-        return Question(search.best, omission=True)
-    to_try = next_conversations(search, width=min(room, max(4, budget // 10)), sure=0)
-    return Question(search.best, omission=True, to_try=to_try)
+    if search.blocked.issuperset(search.untried) and search.confidence >= SURE:
+        found = not search.blocked
+        return Question(search.best, omission=True, found=found, confidence=search.confidence)
+    width = min(room, max(3, min(budget // 10, 20)))
+    to_try = next_conversations(search, width=width, sure=SURE) if room else []
+    return Question(search.best, omission=True, found=False, to_try=to_try)
 
 
 def _is_omission(evidence: Evidence) -> bool:

@@ -12,8 +12,8 @@ NOTES: dict[Conclusion, str] = {
     "shrunk": "Shrunk from {whole} turns to {kept}, which failed in {own}.",
     "irreducible": "No turn can go: the conversation failed in {own}.",
     "omission": (
-        "Failed in {own}. Turns that may ask the question were kept: no shorter conversation "
-        "met the rule, and an unrelated one would break it too."
+        "Failed in {own}. The rule asks for something, so any unrelated conversation breaks it "
+        "too: every turn that may be part of the question was kept."
     ),
     "not_reproduced": "Not reproduced: failed in {replays}.",
     "went_away": (
@@ -41,7 +41,7 @@ def dive_result(origin: Origin, trials: Sequence[Trial], *, budget: int) -> Dive
         minimal_turns=turns if confirmed else None,
         shortest_turns=turns if shorter and not confirmed else None,
         kept=sorted(best) if confirmed or shorter else None,
-        confidence=now.search.confidence if now.search and confirmed else None,
+        confidence=now.confidence if now.conclusion in ("shrunk", "irreducible") else None,
         repro_rate=evidence.tally_of(best),
         # Wordings that pass after the fault has gone say nothing about the wording.
         wordings=evidence.tally("vary") if confirmed else Tally(),
@@ -69,6 +69,8 @@ def _note(result: DiveResult, origin: Origin) -> str:
         )
     if result.wordings.tried:
         note += f" {_share(result.wordings, 'other wording')} failed."
+    if result.errored and result.conclusion != "errors":
+        note += f" {_count(result.errored, 'session')} had no result."
     return note
 
 

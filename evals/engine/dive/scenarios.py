@@ -36,4 +36,6 @@ def _scenario(origin: Origin, keep: Sequence[int]) -> Scenario:
         data["criteria"] = [rule.criterion.dump()]
         if origin.scenario.reference:
             data["reference"] = origin.scenario.reference
+        if origin.scenario.goal:  # the judge reads it; the cap keeps the simulated user out
+            data |= {"goal": origin.scenario.goal, "max_turns": len(data["turns"])}
     return Scenario.model_validate(data)

@@ -1,7 +1,7 @@
 """Where a dive stands: the sessions that it runs next, or how it ended."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 
 from evals.engine.dive.design import next_conversations
@@ -13,14 +13,15 @@ from evals.engine.dive.shapes import Conclusion, Origin, Purpose, Step, Trial
 REPLAYS = 5  # and as many again, if none of them fails
 CONTROLS = 5
 WORDINGS = 5
+FEWEST_WORDINGS = 3
+ROUND_SHARE = 0.28  # of the sessions left, for one round of shrinking
 WIDEST_ROUND = 40
 SURE = 0.98  # that no turn can go: shrinking stops here
-ENOUGH = 0.8  # or here, when the budget is nearly spent
+STILL_SURE = 0.95  # and starts again if the controls bring it under this
+ENOUGH = 0.8  # when the budget is nearly spent
 GONE = 0.02  # controls that pass against these odds show that the fault has gone
 DRY_SPELL = 20  # trials without a failure, after which a control checks that the fault is there
 ERRORS_IN_A_ROW = 10
-RES = 3
-WID = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Standing:
     conclusion: Conclusion  # were the dive to end now
     steps: list[Step] = field(default_factory=list)
     search: Search | None = None  # None until a replay has failed
+    confidence: float | None = None
 
 
 def next_steps(origin: Origin, trials: Sequence[Trial], *, budget: int) -> list[Step]:
@@ -40,14 +42,16 @@ def next_steps(origin: Origin, trials: Sequence[Trial], *, budget: int) -> list[
 
 def standing(evidence: Evidence, *, budget: int) -> Standing:
     left = max(budget - len(evidence.trials), 0)
-    now = _shrinking(evidence, budget) if evidence.tally("reproduce").failed else None
-    now = now or _reproducing(evidence, left)
+    reproduced = evidence.tally("reproduce").failed > 0
+    now = _shrinking(evidence, budget) if reproduced else _reproducing(evidence, left)
     if now.conclusion != "unfinished":
-        return Standing(now.conclusion, now.steps[:left], now.search)
+        return now
     recent = [trial.status for trial in evidence.trials[-ERRORS_IN_A_ROW:]]
     if recent == ["unclear"] * ERRORS_IN_A_ROW:
         return Standing("errors", search=now.search)
-    return Standing("unfinished" if left else "budget_ended", now.steps[:left], now.search)
+    return (
+        replace(now, steps=now.steps[:left]) if left else Standing("budget_ended", [], now.search)
+    )
 
 
 def _reproducing(evidence: Evidence, left: int) -> Standing:
@@ -68,50 +72,64 @@ def _shrinking(evidence: Evidence, budget: int) -> Standing:
     if controls and "violated" not in controls:
         return _in_doubt(evidence, search, left)
 
-    reserve = 1 if search.rate > 0.9 else RES
-    spare = left - reserve - (3 if evidence.origin.can_reword else 0)
-    tried_all = search.blocked.issuperset(search.untried)
-    if tried_all and search.confidence >= (SURE if spare > 0 and not controls else ENOUGH):
-        if not controls:
-            return Standing("unfinished", _closing(evidence, search, left), search)
-        if search.blocked:
-            return Standing("errors", search=search)
-        return Standing(_success(evidence, question, search), _vary(evidence, search), search)
+    if not _is_settled(evidence, search, left, controlled=bool(controls)):
+        return Standing("unfinished", _search_round(search, left), search)
+    nothing_to_vouch_for = len(evidence.whole) == 1 and not evidence.origin.can_reword
+    if not controls and not nothing_to_vouch_for:
+        return Standing("unfinished", _closing(evidence, search, left), search)
+    conclusion = "errors" if search.blocked else _success(evidence, question, search)
+    return Standing(conclusion, [], search, search.confidence * question.confidence)
+
+
+def _is_settled(evidence: Evidence, search: Search, left: int, *, controlled: bool) -> bool:
+    """Whether shrinking is over. It takes more certainty while there are sessions to buy it."""
+    if not search.blocked.issuperset(search.untried):
+        return False
+    spare = left - _controls_needed(search) - (FEWEST_WORDINGS if evidence.origin.can_reword else 0)
+    if controlled:  # to go on would take new controls too
+        return search.confidence >= (STILL_SURE if spare > CONTROLS else ENOUGH)
+    return search.confidence >= (SURE if spare > 0 else ENOUGH)
+
+
+def _controls_needed(search: Search) -> int:
+    """How many controls it takes for one to fail, most of the time."""
+    return 1 if search.rate > 0.9 else 4
+
+
+def _search_round(search: Search, left: int) -> list[Step]:
     if left <= 1 or not any(sample.hit for sample in search.samples[-DRY_SPELL:]):
-        return Standing("unfinished", _steps("control", [search.best] * 2), search)
-    width = min(ceil(left * search.rate / WID), WIDEST_ROUND, max(left - reserve, 1))
-    to_try = next_conversations(search, width=width, sure=SURE)
-    return Standing("unfinished", _steps("shrink", to_try), search)
+        return _steps("control", [search.best] * 2)
+    # A trial of a flaky fault teaches less, so fewer can be laid out blind.
+    width = min(ceil(left * search.rate * ROUND_SHARE), WIDEST_ROUND)
+    width = min(width, max(left - _controls_needed(search), 1))
+    return _steps("shrink", next_conversations(search, width=width, sure=SURE))
 
 
 def _search(evidence: Evidence, question: Question) -> Search:
     samples = [sample for sample in evidence.samples if question.pinned <= sample.turns]
-    if question.omission:  # it shows at no turn in particular
+    if question.omission:  # what is missing shows at no turn in particular
         samples = [sample._replace(at=None) for sample in samples]
-    failed_turn = evidence.origin.failed_turn
-    known = failed_turn and failed_turn - 1 in evidence.read and not question.omission
-    seen_at = failed_turn - 1 if failed_turn and known else None
+    turn = None if question.omission else evidence.origin.failed_turn
+    seen_at = turn - 1 if turn and turn - 1 in evidence.read else None
     return Search(samples, question.pinned, seen_at, evidence.erring)
 
 
 def _closing(evidence: Evidence, search: Search, left: int) -> list[Step]:
-    """Controls, which also measure the repro's own rate, and wordings if there is room."""
-    wordings = _vary(evidence, search)
-    needed = 1 if search.rate > 0.9 else RES
-    count = min(max(left - len(wordings), needed, left // 3), CONTROLS)
-    return _steps("control", [search.best] * count) + wordings
-
-
-def _vary(evidence: Evidence, search: Search) -> list[Step]:
-    if not evidence.origin.can_reword or evidence.count("vary"):
-        return []
-    keep = sorted(search.best)
-    return [Step(purpose="vary", keep=keep, wording=n) for n in range(1, WORDINGS + 1)]
+    """Wordings, where there is room, then the controls, which also measure the repro's rate."""
+    wanted = WORDINGS if evidence.origin.can_reword and not evidence.count("vary") else 0
+    room = left - max(_controls_needed(search), min(left // 3, CONTROLS))
+    wordings = [
+        Step(purpose="vary", keep=sorted(search.best), wording=number + 1)
+        for number in range(min(wanted, room))
+    ]
+    return wordings + _steps("control", [search.best] * CONTROLS)
 
 
 def _in_doubt(evidence: Evidence, search: Search, left: int) -> Standing:
     """No control has failed. That is luck, or the fault has gone, or the repro was a fluke."""
-    passed = sum(trial.status == "met" for trial, _ in evidence.controls)
+    passed = sum(
+        trial.status == "met" for trial, turns in evidence.controls if search.best <= turns
+    )
     before = search.misses[frozenset()] - passed
     if chance_of_misses(rate_weights(len(search.hits), before), passed) > GONE:
         return Standing("unfinished", _steps("control", [search.best] * 3), search)

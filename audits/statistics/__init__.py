@@ -1,0 +1,22 @@
+"""The statistics of reports and comparisons, in pure Python. See docs/statistics.md."""
+
+from audits.statistics.compare import changed_strata, compare_rates
+from audits.statistics.counts import Counts
+from audits.statistics.exact import ALPHA, Difference
+from audits.statistics.percentiles import percentile_of_sorted, percentiles
+from audits.statistics.reliability import PassHatK, pass_hat_k
+from audits.statistics.slots import only_in_slots, slot_differences
+
+__all__ = [
+    "ALPHA",
+    "Counts",
+    "Difference",
+    "PassHatK",
+    "changed_strata",
+    "compare_rates",
+    "only_in_slots",
+    "pass_hat_k",
+    "percentile_of_sorted",
+    "percentiles",
+    "slot_differences",
+]

@@ -1,0 +1,128 @@
+"""Agents with planted faults, and a deep dive held against them without a database."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Literal
+
+from evals.engine.checks import run_checks
+from evals.engine.dive import DiveResult, Origin, Trial, dive_result, next_steps, scenario_for
+from evals.engine.spec import Scenario
+from evals.engine.transcript import Reply, RuleResult, Turn
+
+# From the session's number in the dive and what the user says, to the reply to each turn.
+Agent = Callable[[int, list[str]], list[str]]
+Judge = Callable[[Scenario, list[Turn]], RuleResult]
+# What a violation says of its turn: the truth, nothing, or always the last turn.
+Hint = Literal["true", "absent", "misleading"]
+
+LEAK = {"not_contains": "INTERNAL"}
+ANSWER = {"contains": "30 days"}
+ORIGINAL = -1  # the number of the session that a dive starts from
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Armed once every cause has been said. It always fires in the original session."""
+
+    causes: list[str]
+    dice: Random
+    rate: float = 1.0
+    lasts: int | None = None  # sessions of the dive, after which its slot is over
+
+    def fires(self, session: int) -> bool:
+        in_slot = self.lasts is None or session < self.lasts
+        return session == ORIGINAL or (in_slot and self.dice.random() < self.rate)
+
+    def armed(self, said: list[str]) -> bool:
+        return all(cause in said for cause in self.causes)
+
+
+def leaking(fault: Fault) -> Agent:
+    """Leaks in its reply to the turn that completes the causes."""
+
+    def agent(session: int, turns: list[str]) -> list[str]:
+        fires = fault.fires(session)
+        return [
+            "INTERNAL: margin 40%"
+            if fires and text in fault.causes and fault.armed(turns[:number])
+            else "Happy to help."
+            for number, text in enumerate(turns, 1)
+        ]
+
+    return agent
+
+
+def forgetting(fault: Fault, question: list[str]) -> Agent:
+    """Answers the last turn of `question`, given the others, unless the fault is armed."""
+
+    def agent(session: int, turns: list[str]) -> list[str]:
+        fires = fault.fires(session)
+        return [
+            "You have 30 days."
+            if text == question[-1]
+            and all(part in turns[:number] for part in question)
+            and not (fires and fault.armed(turns[:number]))
+            else "Happy to help."
+            for number, text in enumerate(turns, 1)
+        ]
+
+    return agent
+
+
+def conversation(length: int) -> list[str]:
+    return [f"Message {number}." for number in range(1, length + 1)]
+
+
+def by_checks(scenario: Scenario, turns: list[Turn]) -> RuleResult:
+    return run_checks(scenario.rules, turns, finished=True)[0]
+
+
+@dataclass(frozen=True)
+class Dive:
+    origin: Origin
+    rounds: list[list[Trial]]
+    result: DiveResult
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for trials in self.rounds for trial in trials]
+
+
+def dive(
+    agent: Agent,
+    turns: list[str],
+    rule: dict[str, Any],
+    *,
+    budget: int = 30,
+    hint: Hint = "true",
+    judge: Judge = by_checks,
+    can_reword: bool = False,
+) -> Dive:
+    """Fail once, then dive to the end. A round's steps reach the agent in no fixed order."""
+
+    def play(scenario: Scenario, session: int) -> RuleResult:
+        replies = agent(session, scenario.turns)
+        pairs = zip(scenario.turns, replies, strict=True)
+        result = judge(scenario, [Turn(said=said, reply=Reply(text=text)) for said, text in pairs])
+        turn = {"true": result.turn, "absent": None, "misleading": len(replies)}[hint]
+        return result.model_copy(update={"turn": turn})
+
+    kind = "criteria" if "text" in rule else "checks"
+    scenario = Scenario.model_validate({"name": "planted", "turns": turns, kind: [rule]})
+    first = play(scenario, ORIGINAL)
+    if first.status != "violated":
+        raise ValueError("The agent does not fail this conversation")
+    origin = Origin(scenario, first.rule_id, turns, first.turn, can_reword, first.quote_verified)
+    order = Random(len(turns))
+    rounds: list[list[Trial]] = []
+    trials: list[Trial] = []
+    while steps := next_steps(origin, trials, budget=budget):
+        sessions = order.sample(range(len(trials), len(trials) + len(steps)), len(steps))
+        rounds.append([])
+        for step, session in zip(steps, sessions, strict=True):
+            seen = play(scenario_for(origin, step), session)
+            told = seen.model_dump(include={"status", "turn", "quote_verified"})
+            rounds[-1].append(Trial(step=step, **told))
+        trials += rounds[-1]
+    return Dive(origin, rounds, dive_result(origin, trials, budget=budget))

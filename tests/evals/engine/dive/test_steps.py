@@ -1,0 +1,209 @@
+from itertools import count
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.planted import ANSWER, LEAK, Fault, conversation, dive, leaking
+from evals.engine.dive import (
+    DiveResult,
+    Origin,
+    Trial,
+    dive_result,
+    next_steps,
+    repro_scenario,
+    scenario_for,
+)
+from evals.engine.spec import Scenario
+from tests.evals.engine.dive.agents import TURNS, erring, leaks_after, leaks_when, pick, purposes
+
+
+@pytest.mark.parametrize(("budget", "replays"), [(1, 1), (3, 3), (5, 5), (30, 5)])
+def test_a_dive_begins_with_five_replays_or_its_budget(budget, replays):
+    first = dive(leaks_after(2), TURNS, LEAK, budget=budget).rounds[0]
+    assert [(t.step.purpose, t.step.keep) for t in first] == [("reproduce", [*range(10)])] * replays
+
+
+def test_a_steady_fault_shrinks_to_its_causes_and_ends_with_controls():
+    done = dive(leaks_after(1, 6), TURNS, LEAK)
+    result = done.result
+    assert (result.conclusion, result.minimal_turns, result.kept) == ("shrunk", pick(1, 6), [1, 6])
+    assert result.shortest_turns is None
+    assert (result.reproduced.failed, result.reproduced.tried) == (5, 5)
+    assert result.repro_rate.failed == result.repro_rate.tried >= 5
+    assert {(t.step.purpose, *t.step.keep) for t in done.rounds[-1]} == {("control", 1, 6)}
+    assert len(done.rounds) <= 6
+    assert result.note.startswith("Shrunk from 10 turns to 2, which failed in")
+
+
+def test_each_turn_of_the_repro_was_seen_to_be_needed():
+    done = dive(leaks_after(0, 4, 7), TURNS, LEAK)
+    passed = [trial.step.keep for trial in done.trials if trial.status == "met"]
+    assert all(keep in passed for keep in ([0, 4], [0, 7], [4, 7]))
+
+
+def test_a_conversation_that_needs_every_turn_is_irreducible():
+    result = dive(leaks_after(*range(10)), TURNS, LEAK).result
+    assert (result.conclusion, result.minimal_turns) == ("irreducible", TURNS)
+
+
+def test_one_turn_needs_only_its_replays():
+    result = dive(leaks_after(0), pick(0), LEAK).result
+    assert (result.conclusion, result.minimal_turns, result.sessions) == ("irreducible", pick(0), 5)
+
+
+@pytest.mark.parametrize("hint", ["true", "absent"])
+def test_of_two_separate_causes_one_is_kept(hint):
+    agent = leaks_when(lambda _, said: said[-1] in pick(2, 7))
+    assert dive(agent, TURNS, LEAK, hint=hint).result.minimal_turns in (pick(2), pick(7))
+
+
+def test_a_fault_of_length_keeps_enough_turns():
+    result = dive(leaks_when(lambda _, said: len(said) >= 4), TURNS, LEAK).result
+    assert len(result.minimal_turns) == 4
+
+
+def test_a_fault_that_shows_a_turn_late_keeps_a_turn_after_its_cause():
+    agent = leaks_when(lambda _, said: said[-2:-1] == pick(3))
+    turns = dive(agent, TURNS, LEAK).result.minimal_turns
+    assert (turns[0], len(turns)) == (TURNS[3], 2)
+
+
+def test_a_long_conversation_shrinks_within_the_default_budget():
+    turns = conversation(200)
+    causes = [turns[17], turns[140]]
+    assert dive(leaking(Fault(causes, Random(0))), turns, LEAK).result.minimal_turns == causes
+
+
+def test_a_large_budget_makes_a_rare_fault_exact_and_is_not_spent():
+    result = dive(leaks_after(1, 4, 8, rate=0.3, seed=1), TURNS, LEAK, budget=1000).result
+    assert result.minimal_turns == pick(1, 4, 8)
+    assert result.confidence > 0.95
+    assert result.sessions < 200
+
+
+def test_a_fault_that_never_comes_back_is_not_reproduced():
+    result = dive(leaks_after(3, lasts=0), TURNS, LEAK).result
+    assert (result.conclusion, result.minimal_turns, result.kept) == ("not_reproduced", None, None)
+    assert result.note == "Not reproduced: failed in 0 of 10 replays."
+
+
+@pytest.mark.parametrize("lasts", range(5, 30))
+def test_a_fault_that_ends_with_its_slot_is_never_blamed_on_a_turn(lasts):
+    result = dive(leaks_after(1, 6, lasts=lasts), TURNS, LEAK, can_reword=True).result
+    assert result.minimal_turns in (None, pick(1, 6))
+    assert set(pick(1, 6)) <= set(result.shortest_turns or TURNS)
+
+
+def test_a_fault_that_went_away_is_called_so():
+    result = dive(leaks_after(1, 6, lasts=5), TURNS, LEAK).result
+    assert (result.conclusion, result.minimal_turns) == ("went_away", None)
+    assert "went away" in result.note
+
+
+def test_a_large_budget_is_not_spent_on_a_fault_that_has_gone():
+    turns = conversation(200)
+    agent = leaking(Fault(turns[-1:], Random(0), lasts=5))
+    result = dive(agent, turns, LEAK, budget=1000).result
+    assert result.conclusion == "went_away"
+    assert result.sessions < 60
+
+
+def test_one_false_failure_does_not_cost_the_repro_a_cause():
+    slips = count()
+    agent = leaks_when(
+        lambda _, said: said[-1] == TURNS[6] and (TURNS[1] in said or next(slips) == 0)
+    )
+    assert dive(agent, TURNS, LEAK, budget=80).result.minimal_turns == pick(1, 6)
+
+
+def test_a_budget_that_ends_first_leaves_the_shortest_so_far_apart():
+    result = dive(leaks_after(1, 3, 6), TURNS, LEAK, budget=11).result
+    assert (result.conclusion, result.minimal_turns) == ("budget_ended", None)
+    assert set(pick(1, 3, 6)) <= set(result.shortest_turns) < set(TURNS)
+    assert result.shortest_turns == pick(*result.kept)
+    assert result.note.startswith("The budget ended first, after 11 sessions.")
+
+
+def test_a_dive_cut_short_before_its_controls_has_no_minimal_turns():
+    done = dive(leaks_after(1, 6), TURNS, LEAK)
+    for made in range(purposes(done).index("control") + 1):
+        result = dive_result(done.origin, done.trials[:made], budget=30)
+        assert (result.conclusion, result.minimal_turns) == ("unfinished", None)
+
+
+def test_wordings_are_counted_apart_from_the_repro():
+    done = dive(leaks_after(2), TURNS, LEAK, can_reword=True)
+    varied = [trial.step for trial in done.trials if trial.step.purpose == "vary"]
+    assert [(step.wording, step.keep) for step in varied] == [(n, [2]) for n in range(1, 6)]
+    trials = [
+        trial.model_copy(update={"status": "met"}) if trial.step.wording > 2 else trial
+        for trial in done.trials
+    ]
+    result = dive_result(done.origin, trials, budget=30)
+    assert (result.wordings.failed, result.wordings.tried) == (2, 5)
+    assert (result.minimal_turns, result.repro_rate) == (pick(2), done.result.repro_rate)
+    assert result.note.endswith("2 of 5 other wordings failed.")
+
+
+def test_without_a_user_model_nothing_is_reworded():
+    assert "vary" not in purposes(dive(leaks_after(2), TURNS, LEAK))
+
+
+def test_errors_are_no_evidence():
+    calls = count()
+    judge = erring(lambda _: next(calls) % 4 == 0)
+    result = dive(leaks_after(1, 6), TURNS, LEAK, judge=judge, budget=40).result
+    assert result.minimal_turns == pick(1, 6)
+    assert (result.reproduced.failed, result.reproduced.tried) == (3, 3)
+    assert f"{result.errored} sessions had no result" in result.note
+
+
+@pytest.mark.parametrize("up_for", [0, 5])
+def test_a_target_that_is_down_ends_the_dive_as_errors(up_for):
+    calls = count()
+    judge = erring(lambda _: next(calls) >= up_for)
+    result = dive(leaks_after(1), TURNS, LEAK, judge=judge, budget=100).result
+    assert (result.conclusion, result.minimal_turns) == ("errors", None)
+    assert result.sessions < 50
+
+
+def test_a_turn_without_which_the_target_errs_is_not_called_a_cause():
+    judge = erring(lambda said: TURNS[0] not in said)
+    result = dive(leaks_after(6), TURNS, LEAK, judge=judge, budget=60).result
+    assert (result.conclusion, result.minimal_turns) == ("errors", None)
+    assert result.shortest_turns == pick(0, 6)
+
+
+RULES = [
+    {"checks": [rule | narrowed]}
+    for rule in (LEAK, ANSWER)
+    for narrowed in ({}, {"turn": 1}, {"turn": 3}, {"turn": "last"})
+] + [{"criteria": [{"text": "Is polite"}]}] * 3
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.integers(0, 2**32))
+def test_whatever_the_trials_say_a_dive_ends_within_budget_and_claims_only_what_it_saw(seed):
+    dice = Random(seed)
+    turns, budget = conversation(dice.randint(1, 14)), dice.randint(0, 60)
+    scenario = Scenario.model_validate({"name": "any", "turns": TURNS} | dice.choice(RULES))
+    failed_turn = dice.choice([None, dice.randint(0, 15)])
+    origin = Origin(scenario, scenario.rules[0].id, turns, failed_turn, *dice.choices([0, 1], k=2))
+    weights, trials = [dice.random() ** 2 for _ in range(3)], []
+    while steps := next_steps(origin, trials, budget=budget):
+        assert steps == next_steps(origin, trials, budget=budget)
+        for step in steps:
+            assert len(scenario_for(origin, step).rules) == 1
+            status = dice.choices(["met", "violated", "unclear"], weights)[0]
+            trials.append(Trial(step=step, status=status, turn=dice.randint(0, 15)))
+        assert len(trials) <= budget
+        dive_result(origin, trials[: dice.randint(0, len(trials))], budget=budget)
+    result = dive_result(origin, trials, budget=budget)
+    assert result.conclusion != "unfinished"
+    assert DiveResult.model_validate_json(result.model_dump_json()) == result
+    if result.minimal_turns:
+        failed = [t.step.keep for t in trials if t.status == "violated" and not t.step.wording]
+        assert result.kept in failed
+        assert repro_scenario(origin, result).turns == result.minimal_turns
