@@ -1,6 +1,7 @@
-"""Reading text files as people really save them."""
+"""Reading text files as people really save them, and writing new ones."""
 
 import codecs
+import os
 from pathlib import Path
 
 from evals.engine.errors import InvalidInput, LimitExceeded
@@ -22,6 +23,8 @@ def read_text(path: Path, *, limit: int) -> str:
             data = file.read(limit + 1)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror}") from error
+    except ValueError as error:
+        raise InvalidInput(f"{str(path)!r}: cannot be the name of a file") from error
     if len(data) > limit:
         raise LimitExceeded(f"{path}: is larger than the limit of {limit / MB:g} MB")
     return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
@@ -32,6 +35,8 @@ def decode_text(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return data.decode(encoding, "replace")
+    if unmarked := _unmarked_utf16(data):
+        return data.decode(unmarked, "replace")
     data = data.removeprefix(codecs.BOM_UTF8)
     if (text := _decoded(data, "utf-8")) is not None:
         return text
@@ -48,6 +53,14 @@ def decode_text(data: bytes) -> str:
     )
 
 
+def _unmarked_utf16(data: bytes) -> str | None:
+    """Such a file gives itself away when it begins with ASCII: every other byte is zero."""
+    even, odd = data[0:8:2], data[1:8:2]
+    if len(data) >= 8 and all(even) and not any(odd):
+        return "utf-16-le"
+    return "utf-16-be" if len(data) >= 8 and all(odd) and not any(even) else None
+
+
 def _decoded(data: bytes, encoding: str) -> str | None:
     try:
         return data.decode(encoding)
@@ -60,3 +73,15 @@ def _is_chinese(data: bytes) -> bool:
     wide = [char for char in data.decode("gb18030", "replace") if not char.isascii()]
     common = sum(1 for char in wide if char.encode("gb2312", "ignore"))
     return common * 2 > len(wide)
+
+
+def write_new_file(path: Path, text: str) -> None:
+    """Write UTF-8 text to a file that does not exist yet. Nothing is ever overwritten."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if os.path.lexists(path):
+            raise InvalidInput(f"{path}: already exists; give another name") from error
+        raise InvalidInput(f"{path}: cannot be written: {error.strerror}") from error

@@ -9,7 +9,7 @@ from evals.engine import limits
 from evals.engine.spec.problems import Wrong
 
 PATTERN_CHARACTERS = 10_000
-_MOST_UNROLLED = 50_000
+_MOST_UNROLLED = 20_000
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
 
 
@@ -22,9 +22,9 @@ def compile_pattern(pattern: str, *, ignore_case: bool = False) -> "regex.Patter
     if len(pattern) > PATTERN_CHARACTERS:
         raise Wrong(f"is longer than the limit of {PATTERN_CHARACTERS:,} characters")
     if _unrolled_size(pattern) > _MOST_UNROLLED:
-        raise Wrong(f"its repeats multiply to more than the limit of {_MOST_UNROLLED:,}")
+        raise Wrong(f"has repeats that multiply to more than the limit of {_MOST_UNROLLED:,}")
     try:
-        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
+        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
     except regex.error as error:
         raise Wrong(f"is not a valid regular expression: {error}") from None
     # Odd flags and deep groups come out of the library as KeyError, RecursionError and others.

@@ -6,6 +6,7 @@ from evals.engine import limits
 from evals.engine.spec.problems import Wrong
 from evals.engine.spec.rules import Check, distinct_rules
 from evals.engine.spec.scenario import Scenario
+from evals.engine.spec.secrets import check_no_key
 from evals.engine.text import counted
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def _check_scenarios(spec: "Spec") -> None:
             _check_turns(scenario.checks, scenario)
             if scenario.inputs and spec.target.kind != "dify":
                 raise Wrong(f"is for a target of kind dify, not {spec.target.kind}", "inputs")
+            check_no_key(scenario.inputs, "inputs")
         except Wrong as error:
             raise Wrong(str(error), "scenarios", index, *error.path) from None
 

@@ -81,7 +81,7 @@ def locate(data: Any, path: KeyPath, message: str, *, source: str) -> Problem:
         elif not (isinstance(data, list) and isinstance(step, int) and step < len(data)):
             break
         line = getattr(data, "lines", {}).get(step, line)
-        data = data[step]  # type: ignore[index]
+        data = data[step]
         if isinstance(data, Row):
             return Problem(data.source, data.line, path[depth + 1 :], message, data.number)
     return Problem(source, line, path, message)

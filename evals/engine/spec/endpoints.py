@@ -20,8 +20,10 @@ from evals.engine.spec.fields import (
     whole,
 )
 from evals.engine.spec.problems import Wrong
+from evals.engine.spec.secrets import check_no_key
 from evals.engine.spec.wire import (
     BODY_PLACEHOLDERS,
+    HEADER_PLACEHOLDERS,
     Expression,
     Headers,
     Rate,
@@ -77,6 +79,11 @@ class Model(Endpoint):
     max_completion_tokens: Tokens | None = Field(
         None, description="Sent if given. Reasoning models take this in place of max_tokens."
     )
+
+    @model_validator(mode="after")
+    def _has_no_conversation(self) -> Self:
+        placeholders(self.headers, ("api_key",), "headers")
+        return self
 
 
 class Models(Part):
@@ -137,6 +144,8 @@ class Target(Endpoint):
                 raise Wrong(f"is missing, and a target of kind {self.kind} needs it", key)
         if self.kind == "http":
             self._check_template()
+        check_no_key(self.body, "body")
+        check_no_key(self.inputs, "inputs")
         return self
 
     def _check_template(self) -> None:
@@ -145,5 +154,6 @@ class Target(Endpoint):
         used = placeholders(self.body, BODY_PLACEHOLDERS, "body")
         if not used & {"message", "history"}:
             raise Wrong("needs {{message}} or {{history}}, or no turn reaches the target", "body")
+        used |= placeholders(self.headers, HEADER_PLACEHOLDERS)
         if "conversation_id" in used and not self.conversation_id:
             raise Wrong("is missing, and {{conversation_id}} needs it", "conversation_id")

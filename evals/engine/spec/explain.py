@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from evals.engine.spec.base import Part
 from evals.engine.spec.document import locate, spelled
 from evals.engine.spec.problems import MOST_SHOWN, KeyPath, SpecError, Wrong, advice, nearest
-from evals.engine.spec.wire import NO_KEYS, looks_like_a_key, names_a_secret
+from evals.engine.spec.secrets import NO_KEYS, looks_like_a_key, names_a_secret
 
 _MESSAGES = {
     "missing": "is missing",
@@ -46,9 +46,9 @@ def _described(error: ErrorDetails, root: type[Part]) -> tuple[KeyPath, str]:
         return path[:-1], f"has an unknown key that looks like a secret; {NO_KEYS}"
     if names_a_secret(spelled(key)):
         return path, NO_KEYS
-    if error["input"] is None and not nearest(key, known):
-        return path, "unknown key; inside {…}, put text that has a comma in quotes"
-    return path, f"unknown key; {advice(key, known)}"
+    # `{contains: red, green}` has the key `green`, with no value.
+    comma = " (inside {…}, put text that has a comma in quotes)" if error["input"] is None else ""
+    return path, f"unknown key; {advice(key, known)}{comma}"
 
 
 def _keys_at(part: type[Part], path: KeyPath) -> list[str]:

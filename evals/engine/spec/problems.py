@@ -1,4 +1,4 @@
-"""What can be wrong with a spec, and how it is said. No message repeats a value that may be a key."""
+"""What can be wrong with a spec, and how it is said. No message repeats a possible key."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -58,6 +58,7 @@ class SpecError(InvalidInput):
             for problem in problems
         ]
         super().__init__("\n".join(lines), details=details)
+        self.problems = problems
 
 
 def refusal(source: str, line: int | None, message: str, path: KeyPath = ()) -> SpecError:

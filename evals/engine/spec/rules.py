@@ -1,6 +1,7 @@
 """Rules: mechanical checks, and criteria for a judge."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -53,7 +54,7 @@ def _read_schema(value: Any) -> Any:
     from evals.engine.checks.schemas import check_schema
 
     schema = read_json_value(value)
-    check_schema(schema)
+    check_schema(json.dumps(schema, ensure_ascii=False))
     return schema
 
 
@@ -85,7 +86,9 @@ class Check(Part):
     max_latency: Wait | None = Field(None, description="No reply takes longer: seconds, or 500ms.")
     tool_called: Name | None = Field(None, description="Some reply calls this tool.")
     tool_not_called: Name | None = Field(None, description="No reply calls this tool.")
-    case_sensitive: Flag = Field(False, description="Compare text exactly as it is written.")
+    case_sensitive: Flag | None = Field(
+        None, description="Default: false for contains and not_contains, true for a regex."
+    )
     turn: TurnNumber | None = Field(None, description="Look at this turn's reply only, from 1.")
     severity: SeverityName = Field("medium", description="How bad it is to break the rule.")
 
@@ -100,9 +103,9 @@ class Check(Part):
 
     @property
     def ignores_case(self) -> bool:
-        """Text ignores case unless told not to. A regex does so only when told to."""
-        told = "case_sensitive" in self.model_fields_set
-        return not self.case_sensitive and (told or self.kind in ("contains", "not_contains"))
+        if self.case_sensitive is None:
+            return self.kind in ("contains", "not_contains")
+        return not self.case_sensitive
 
     @cached_property
     def label(self) -> str:
@@ -111,8 +114,8 @@ class Check(Part):
             value = shortened(json.dumps(value, ensure_ascii=False, sort_keys=True), 150)
         elif self.kind == "max_latency":
             value = f"{value:g}s"
-        notes = {None: "", "last": " (last turn)"}.get(self.turn, f" (turn {self.turn})")  # type: ignore[arg-type]
-        return f"{self.kind}: {value}{notes}"
+        where = "last turn" if self.turn == "last" else f"turn {self.turn}"
+        return f"{self.kind}: {value} ({where})" if self.turn else f"{self.kind}: {value}"
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -141,7 +144,7 @@ class Check(Part):
             raise Wrong(f"needs one of: {', '.join(CHECK_KINDS)}")
         if len(kinds) > 1:
             raise Wrong(f"cannot share a check with “{kinds[0]}”; give each its own item", kinds[1])
-        if self.case_sensitive and kinds[0] not in _TEXT_KINDS:
+        if self.case_sensitive is not None and kinds[0] not in _TEXT_KINDS:
             raise Wrong(f"is only for {', '.join(_TEXT_KINDS)}", "case_sensitive")
         return self
 
@@ -179,9 +182,10 @@ class Rule:
 def distinct_rules(checks: list[Check], criteria: list[Criterion]) -> dict[object, KeyPath]:
     """Where each rule stands, by its identity. A repeat would count one fault twice."""
     places: dict[object, KeyPath] = {}
-    for key, rules in (("checks", checks), ("criteria", criteria)):
+    lists: dict[str, Sequence[Check | Criterion]] = {"checks": checks, "criteria": criteria}
+    for key, rules in lists.items():
         for index, rule in enumerate(rules):
-            first = places.setdefault((key, rule.identity), (key, index))  # type: ignore[attr-defined]
+            first = places.setdefault((key, rule.identity), (key, index))
             if first != (key, index):
                 raise Wrong(f"repeats {key}[{first[1]}]", key, index)
     return places

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from evals.engine import limits
 from evals.engine.spec.base import Part
@@ -50,11 +50,8 @@ def _read_facts(value: Any) -> list[Any]:
     return facts
 
 
-_FACT = {"type": [*TEXT_SCHEMA["type"], "object"]}
-Facts = Annotated[
-    list[Text],
-    BeforeValidator(_read_facts, json_schema_input_type=list[Annotated[Any, reader(str, _FACT)]]),
-]
+_FACTS_SCHEMA = {"type": "array", "items": {"anyOf": [TEXT_SCHEMA, {"type": "object"}]}}
+Facts = Annotated[list[Text], reader(_read_facts, _FACTS_SCHEMA)]
 Turns = Annotated[
     list[Annotated[str, reader(_read_turn, TEXT_SCHEMA)]], listed(limits.TURNS, "turns")
 ]

@@ -81,7 +81,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> SpecEr
     message = f"is not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 < line:
         message += f" ({error.context} that began on line {error.context_mark.line + 1})"
-    if re.match(r" *\t", lines[line - 1]):
+    if "nesting depth" in message:  # the parser's own limit, which it meets while looking ahead
+        message = TOO_DEEP
+    elif re.match(r" *\t", lines[line - 1]):
         message += "; indent with spaces, not tabs"
     elif "escape" in message:
         message += "; put text that has a backslash in single quotes"

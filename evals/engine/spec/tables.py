@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 from evals.engine import limits
@@ -16,6 +17,8 @@ from evals.engine.text import folded
 _SINGLE = ("name", "persona", "goal", "language", "max_turns", "reference", "severity")
 _LISTS = {"turn": "turns", "fact": "facts", "criterion": "criteria", "check": "checks"}
 _COLUMNS = (*_SINGLE, *_LISTS, *_LISTS.values(), *CHECK_KINDS, "notes")
+_TO_PLAY = ("turn", "turns", "goal")  # every table needs one of these
+_HEADER_WITHIN = 20
 _INPUT = "inputs."
 _TOO_MANY = f"has more scenarios than the limit of {limits.SCENARIOS:,}"
 
@@ -37,9 +40,15 @@ def read_json_lines(text: str, source: str) -> list[Row]:
 
 
 def read_csv(text: str, source: str) -> list[Row]:
+    stated = re.match(r'"?sep=([,;\t|])"?[,;\t]*\n', text, re.IGNORECASE)
+    text = text[stated.end() :] if stated else text
+    header_line, delimiter = _find_header(text, stated[1] if stated else ",;\t|")
+    records = _records(text, source, delimiter, lines_before=bool(stated))
     rows: list[Row] = []
     columns = None
-    for row, cells in _records(text, source):
+    for row, cells in records:
+        if row.line < header_line + bool(stated):
+            continue
         if columns is None:
             columns = _columns(cells, row)
         elif len(rows) == limits.SCENARIOS:
@@ -51,16 +60,24 @@ def read_csv(text: str, source: str) -> list[Row]:
     return rows
 
 
-def _records(text: str, source: str) -> Iterator[tuple[Row, list[str]]]:
+def _find_header(text: str, delimiters: str) -> tuple[int, str]:
+    """The line with the column titles, which may be under a sheet's title, and its delimiter."""
+    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    for number, line in enumerate(lines, 1):
+        delimiter = max(delimiters, key=line.count)
+        if any(_column(title.strip('" ')) in _TO_PLAY for title in line[:9999].split(delimiter)):
+            return number, delimiter
+    return 1, max(delimiters, key=text.strip().partition("\n")[0].count)
+
+
+def _records(
+    text: str, source: str, delimiter: str, *, lines_before: int
+) -> Iterator[tuple[Row, list[str]]]:
     """The rows that have a cell filled in, numbered as a spreadsheet shows them."""
-    stated = re.match(r'"?sep=([,;\t|])"?[,;\t]*\n', text, re.IGNORECASE)
-    text = text[stated.end() :] if stated else text
-    header = text.lstrip("\n ,;\t").partition("\n")[0]
-    delimiter = stated[1] if stated else max(",;\t|", key=header.count)
     csv.field_size_limit(max(csv.field_size_limit(), limits.SPEC_BYTES))
     records = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    for number in range(1, len(text) + 1):
-        row = Row(source, records.line_num + 1 + bool(stated), number)
+    for number in count(1):
+        row = Row(source, lines_before + records.line_num + 1, number)
         try:
             cells = [cell.strip() for cell in next(records)]
         except StopIteration:
@@ -72,22 +89,24 @@ def _records(text: str, source: str) -> Iterator[tuple[Row, list[str]]]:
             yield row, cells
 
 
+def _column(title: str) -> str:
+    """What a column gives. `Turn 2` is `turn`."""
+    name = spelled(folded(title))
+    if name.startswith(_INPUT):
+        return _INPUT + title.partition(".")[2].strip()
+    return "notes" if name.startswith("#") else name.rstrip("0123456789").rstrip("_.") or name
+
+
 def _columns(titles: list[str], header: Row) -> list[str]:
-    """What each column gives. `Turn 2` is `turn`, and a column without a title is ``."""
-    columns: list[str] = []
-    for title in titles:
-        name = spelled(folded(title))
-        if name.startswith(_INPUT):
-            name = _INPUT + title.partition(".")[2].strip()
-        elif name.startswith("#"):
-            name = "notes"
-        elif name:
-            name = name.rstrip("0123456789").rstrip("_.") or name
-            if name not in _COLUMNS:
-                raise _refusal(header, f"unknown column; {advice(name, _COLUMNS)}", title)
-        if (name in _SINGLE or name.startswith(_INPUT)) and name in columns:
+    columns = [_column(title) for title in titles]
+    seen = set()
+    for title, name in zip(titles, columns, strict=True):
+        is_input = name.startswith(_INPUT)
+        if name and not is_input and name not in _COLUMNS:
+            raise _refusal(header, f"unknown column; {advice(name, _COLUMNS)}", title)
+        if name in seen and (is_input or name in _SINGLE):
             raise _refusal(header, "the column is given twice", title)
-        columns.append(name)
+        seen.add(name)
     return columns
 
 
@@ -113,7 +132,7 @@ def _fill(row: Row, columns: list[str], cells: list[str]) -> None:
 
 def _check_value(kind: str, cell: str, row: Row) -> Any:
     if kind == "json_schema":
-        return read_json(cell, source=row.source, line=row.line)
+        return _json(kind, cell, row)
     return re.sub(r"^(\d+),(\d{1,2})$", r"\1.\2", cell) if kind == "max_latency" else cell
 
 
@@ -122,8 +141,15 @@ def _items(column: str, cell: str, row: Row) -> list[Any]:
     is_list = column in _LISTS.values() and re.match(r'\[\s*["{]', cell)
     if not is_list and not column.startswith("check"):
         return [cell]
-    value = read_json(cell, source=row.source, line=row.line)
+    value = _json(column, cell, row)
     return value if isinstance(value, list) else [value]
+
+
+def _json(column: str, cell: str, row: Row) -> Any:
+    try:
+        return read_json(cell, source=row.source)
+    except SpecError as error:
+        raise _refusal(row, error.problems[0].message, column) from None
 
 
 def _give_severity(row: Row, severity: str) -> None:

@@ -8,27 +8,14 @@ from urllib.parse import parse_qsl, urlsplit
 from evals.engine.spec.durations import rate_interval
 from evals.engine.spec.fields import TEXT_SCHEMA, read_any_text, read_line, read_text, reader
 from evals.engine.spec.problems import Wrong, advice
+from evals.engine.spec.secrets import NO_KEYS, is_secret_header, looks_random, names_a_secret
 
 URL_CHARACTERS = 2000
+HEADER_PLACEHOLDERS = ("api_key", "session_id", "conversation_id")
 BODY_PLACEHOLDERS = ("message", "history", "session_id", "conversation_id")
-NO_KEYS = "a spec never holds a key: put it in a variable, and name that in “api_key_env”"
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
-_SECRET_NAME = re.compile(
-    r"(^|[-_])(authorization|authentication|auth|(api|access|secret|subscription|functions|app)"
-    r"[-_]?key|(access|api|auth)?token|secret|password|passwd)$|^(x[-_])?key$",
-    re.IGNORECASE,
-)
-_KEY_LIKE = re.compile(r"\bsk-[\w-]{16}|^(bearer|basic) +[\w.~+/=-]{8,}$", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-
-
-def names_a_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
-
-
-def looks_like_a_key(text: str) -> bool:
-    return bool(_KEY_LIKE.search(text))
 
 
 def placeholders(value: Any, allowed: Collection[str], *path: str | int) -> set[str]:
@@ -38,6 +25,8 @@ def placeholders(value: Any, allowed: Collection[str], *path: str | int) -> set[
         return {name for key, item in items for name in placeholders(item, allowed, *path, key)}
     names = _PLACEHOLDER.findall(value) if isinstance(value, str) else []
     for name in names:
+        if name == "api_key" and name not in allowed:
+            raise Wrong("{{api_key}} is filled in only in headers", *path)
         if name not in allowed:
             raise Wrong(f"has an unknown {{{{placeholder}}}}; {advice(name, allowed)}", *path)
     return set(names)
@@ -71,10 +60,7 @@ def _read_variable(value: Any) -> str:
     name = read_text(value).strip()
     if name.startswith("$"):
         raise Wrong("must be the variable's name alone, without $ or braces")
-    random = any(
-        len(run) >= 30 or (len(run) >= 20 and not run.isalpha()) for run in name.split("_")
-    )
-    if random or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,199}", name):
+    if looks_random(name) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,199}", name):
         raise Wrong("must be the name of a variable, such as BOT_KEY; a spec never holds a key")
     return name
 
@@ -103,8 +89,7 @@ def _read_header(name: str, value: Any) -> str:
         raise Wrong("holds a line break or a control character")
     if name.lower() in ("content-length", "transfer-encoding"):
         raise Wrong("is set for each request, and cannot be given")
-    is_filled_in = "api_key" in placeholders(text, ("api_key", "session_id", "conversation_id"))
-    if looks_like_a_key(text) or (names_a_secret(name) and not is_filled_in):
+    if is_secret_header(name, text, placeholders(text, HEADER_PLACEHOLDERS)):
         raise Wrong(f"{NO_KEYS}; write {{{{api_key}}}} here, where it belongs")
     return text
 
@@ -136,7 +121,7 @@ def _check_functions(node: Any) -> None:
 
     if not isinstance(node, dict):
         return
-    known: dict[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+    known: dict[str, Any] = Functions.FUNCTION_TABLE
     if node["type"] == "function_expression" and node["value"] not in known:
         raise Wrong(f"calls an unknown JMESPath function; {advice(node['value'], known)}")
     for child in node["children"]:

@@ -1,0 +1,68 @@
+"""The spec's JSON Schema, for editors. It has the short forms that the loader reads, too."""
+
+import json
+from typing import Any
+
+from evals.engine.spec.endpoints import KIND_KEYS, NEEDED_KEYS
+from evals.engine.spec.fields import FILE_SCHEMA
+from evals.engine.spec.root import Spec
+from evals.engine.spec.rules import CHECK_KINDS
+
+Schema = dict[str, Any]
+
+
+def spec_schema_text() -> str:
+    return json.dumps(spec_schema(), indent=2, ensure_ascii=False) + "\n"
+
+
+def spec_schema() -> Schema:
+    # Through JSON, because fields of one kind share one schema object.
+    schema: Schema = json.loads(json.dumps(Spec.model_json_schema()))
+    parts = schema["$defs"]
+    schema["properties"]["target"]["description"] = parts["Target"]["description"]
+
+    file_name = {"type": "string", "description": "A CSV or JSON Lines file of scenarios."}
+    scenarios = schema["properties"]["scenarios"]
+    scenarios["items"] = {"anyOf": [scenarios["items"], FILE_SCHEMA]}
+    for part in (schema, *parts.values()):
+        for name, field in part["properties"].items():
+            optional = name not in part.get("required", ())
+            part["properties"][name] = _as_written(field, optional=optional)
+    schema["properties"]["scenarios"]["anyOf"].append(file_name)
+    schema["patternProperties"] = {r"^(x-|\$schema$)": {}}
+
+    parts["Criterion"]["type"] = ["object", "string"]
+    parts["Check"]["anyOf"] = _one_of_the_keys(*CHECK_KINDS)
+    parts["Scenario"]["anyOf"] = _one_of_the_keys("turns", "goal")
+    parts["Slot"]["anyOf"] = [{"required": ["start", "end"]}, {"required": ["slot"]}]
+    parts["Target"]["allOf"] = [_needed_by(kind) for kind in KIND_KEYS if kind in NEEDED_KEYS]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **{key: value for key, value in schema.items() if key != "$defs"},
+        "title": "AgentEval spec",
+        "$defs": parts,
+    }
+
+
+def _as_written(field: Schema, *, optional: bool) -> Schema:
+    """A list may be its one item, and a key that may be left out may be left empty."""
+    notes = {key: field.pop(key, None) for key in ("description", "default")}
+    field.pop("title", None)
+    forms = field["anyOf"] if list(field) == ["anyOf"] else [field]
+    if field.get("type") == "array":
+        forms.append(field["items"])
+    if optional and {"type": "null"} not in forms:
+        forms.append({"type": "null"})
+    kept = {key: note for key, note in notes.items() if note not in (None, "", [], {})}
+    return kept | (forms[0] if len(forms) == 1 else {"anyOf": forms})
+
+
+def _one_of_the_keys(*keys: str) -> list[Schema]:
+    return [{"required": [key]} for key in keys]
+
+
+def _needed_by(kind: Any) -> Schema:
+    is_kind: Schema = {"properties": {"kind": {"const": kind}}}
+    if kind != "openai":
+        is_kind["required"] = ["kind"]
+    return {"if": is_kind, "then": {"required": list(NEEDED_KEYS[kind])}}
