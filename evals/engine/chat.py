@@ -34,7 +34,7 @@ async def complete(
 ) -> Completion:
     """Ask the model, with retries. Keys are hidden in what comes back. Raises CallError."""
     http.keep_secret(key)
-    options = {name: getattr(model, name, None) for name in _OPTIONS}
+    options = {name: getattr(model, name) for name in _OPTIONS}
     options["response_format"] = response_format
     body = {"model": model.model, "messages": messages}
     body |= {name: value for name, value in options.items() if value is not None}

@@ -184,7 +184,7 @@ class _Connection(BaseHTTPRequestHandler):
         for piece in body:
             if self.hangs_up(piece):
                 return
-            if data := piece.encode() if isinstance(piece, str) else piece:
+            if data := piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece:
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 

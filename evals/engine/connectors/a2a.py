@@ -33,21 +33,23 @@ async def send(call: Call) -> Reply:
     interface = await interface_of(call)
 
     async def attempt(draft: Draft) -> None:
+        results = Results(call, draft)
         if interface.version:
-            await _take_turn(call, interface, draft)
+            await _take_turn(call, interface, draft, results)
             return
         try:
-            await _take_turn(call, replace(interface, version="1.0"), draft)
+            await _take_turn(call, replace(interface, version="1.0"), draft, results)
         except _NotUnderstood:
+            if results.task_id:
+                raise
             older = replace(interface, version="0.3")
-            await _take_turn(call, older, draft)
+            await _take_turn(call, older, draft, results)
             settle(call, older)
 
     return await call.deliver(attempt, repeatable=lambda: False)
 
 
-async def _take_turn(call: Call, interface: Interface, draft: Draft) -> None:
-    results = Results(call, draft)
+async def _take_turn(call: Call, interface: Interface, draft: Draft, results: Results) -> None:
     draft.streamed = call.target.stream and interface.streams
     action = "stream" if draft.streamed else "send"
     await _rpc(call, interface, action, _parameters(call, interface), results.take)

@@ -9,6 +9,7 @@ from evals.engine.network.draft import Draft
 from evals.engine.network.errors import CallError
 from evals.engine.text import storable
 
+_MOST_ARTIFACTS = 1000
 _WRAPPERS = ("message", "task", "statusUpdate", "artifactUpdate")
 _ANSWERED = ("completed", "input-required", "rejected")  # to decline is an answer too
 _FAILED = ("failed", "canceled", "cancelled", "auth-required")
@@ -56,8 +57,6 @@ class Results:
         """Complete the draft from a settled task, or raise the task's failure."""
         state, said = self._call.state, self._status_text
         state.pop("artifacts", None)
-        if self.task_id:
-            state.pop("task_id", None)
         if self._state in _FAILED:
             raise CallError(f"The agent's task ended as {self._state}: {said or 'no reason given'}")
         if self._state == "input-required":
@@ -74,6 +73,8 @@ class Results:
     def _take_task(self, task: dict[str, Any]) -> None:
         state = text_at(task, "status", "state").lower()
         self._state = state.removeprefix("task_state_").replace("_", "-")
+        if self._state != "input-required":
+            self._call.state.pop("task_id", None)
         last = (list_at(task, "history") or [None])[-1]
         spoke_last = text_at(last, "role").lower().endswith("agent")
         self._status_text = _text(dig(task, "status", "message") or (last if spoke_last else None))
@@ -83,6 +84,8 @@ class Results:
 
     def _take_artifact(self, artifact: Any, *, append: bool) -> None:
         name, text = _name(artifact, 0), _text(artifact)
+        if name not in self._artifacts and len(self._artifacts) >= _MOST_ARTIFACTS:
+            raise CallError(f"The reply is over the limit of {_MOST_ARTIFACTS:,} artifacts")
         is_last = next(reversed(self._artifacts), None) == name
         if name not in self._artifacts and name not in self._earlier:
             self._artifacts[name] = text

@@ -1,7 +1,6 @@
 """`kind: http`, any JSON endpoint: `body` says what to send, `reply` where the answer is."""
 
 from typing import Any
-from urllib.parse import quote
 
 import jmespath
 
@@ -20,17 +19,13 @@ from evals.engine.network.documents import (
 from evals.engine.network.draft import Draft
 from evals.engine.network.errors import CallError
 from evals.engine.network.events import Event
-from evals.engine.network.request import filled
 from evals.engine.network.response import Response
 from evals.engine.transcript import Reply
-
-_DEFAULT_BODY = {"message": "{{message}}"}
 
 
 async def send(call: Call) -> Reply:
     target = call.target
-    template = _DEFAULT_BODY if target.body is None else target.body
-    used = placeholders([template, target.url, target.headers])
+    used = placeholders([target.body, target.headers])
     ids = {
         "session_id": call.conversation.session_id,
         "conversation_id": call.state.get("conversation_id", ""),
@@ -44,12 +39,11 @@ async def send(call: Call) -> Reply:
         )
     if "message" not in used:
         history.append({"role": "user", "content": call.text})
-    body = rendered(template, {**ids, "message": call.text, "history": history})
-    url = filled(target.url, {name: quote(str(value), safe="") for name, value in ids.items()})
+    body = rendered(target.body, {**ids, "message": call.text, "history": history})
 
     async def attempt(draft: Draft) -> None:
         headers = {"Accept": "text/event-stream, */*"} if target.stream else {}
-        async with call.open(url, body, headers=headers) as response:
+        async with call.open(target.url, body, headers=headers) as response:
             await _Answer(call, draft).read(response)
 
     # With no id and no cookie, the target has nothing to keep a history under.
@@ -63,19 +57,19 @@ class _Answer:
         self._call = call
         self._draft = draft
         self._expression = call.target.reply
+        self._is_plain = False  # the body, or each event, is the text itself
         self._matched = False
         self._outlines: dict[str, None] = {}
 
     async def read(self, response: Response) -> None:
+        self._is_plain = self._expression == "@" and not response.says_json
         if await response.is_stream(expected=self._call.target.stream):
             self._draft.streamed = True
             await response.read_events(self._take_event)
-        elif self._expression:
-            await response.read_json(self._take)
-        else:
+        elif self._is_plain:
             await self._read_plain(response)
-        if not self._matched and not self._expression:
-            raise CallError("The stream ended with no data")
+        else:
+            await response.read_json(self._take)
         if not self._matched:
             raise CallError(
                 f"`reply: {self._expression}` matches nothing in the response. "
@@ -95,10 +89,10 @@ class _Answer:
     def _take_event(self, event: Event) -> bool:
         if event.data.strip() == "[DONE]":
             return True
-        document = event_json(event.data) if self._expression else None
+        document = None if self._is_plain else event_json(event.data)
         if "error" in (event.name, dig(document, "event"), dig(document, "type")):
             raise CallError(f"The target reported an error: {complaint(document or event.data)}")
-        if not self._expression and event.name in ("", "message"):
+        if self._is_plain and event.name in ("", "message"):
             self._matched = True
             self._draft.add_text(event.data)
         elif document is not None:
@@ -113,7 +107,8 @@ class _Answer:
         found = _search(self._expression, document)
         if isinstance(found, list) and all(isinstance(item, str) for item in found):
             found = ("" if draft.streamed else "\n").join(found) if found else None
-        if found is not None:
+        # In a stream, false is what a filter such as `type == 'delta' && text` gives for the rest.
+        if found is not None and not (draft.streamed and found is False):
             self._matched = True
             draft.add_text(as_text(found))
         elif not self._matched and len(self._outlines) < 5:

@@ -1,9 +1,8 @@
 """The HTTP client behind every call to a target or a model."""
 
-import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -11,10 +10,11 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from evals.engine.keys import HIDDEN, origin, redact
+from evals.engine.keys import origin, redact
 from evals.engine.network.addresses import GuardedResolver, checked_url, shown
 from evals.engine.network.cookies import cookie_header, keep_cookies
 from evals.engine.network.errors import CallError, Retry
+from evals.engine.network.exchange import Exchange, shown_body, shown_headers
 from evals.engine.network.failures import no_answer, refusal
 from evals.engine.network.proxies import Proxies
 from evals.engine.network.request import Request
@@ -22,25 +22,14 @@ from evals.engine.network.response import Response
 from evals.engine.network.tls import tls_context
 from evals.engine.version import VERSION
 
+__all__ = ["Exchange", "Http"]
+
 MOST_REDIRECTS = 5
 
 # Under the 5 s after which uvicorn and Node close an idle connection. A turn that meets such a
 # close cannot be told from one that was received, and so could not be sent again.
 _IDLE_SECONDS = 4.0
 _REDIRECTS = (301, 302, 303, 307, 308)
-_SECRET_HEADER = re.compile("auth|cookie|key|token|secret|password", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """One request and what was read of its response, with keys hidden."""
-
-    method: str
-    url: str
-    request_headers: dict[str, str]
-    request_body: str
-    status: int | None  # None when no answer came
-    response_body: str
 
 
 class Http:
@@ -131,7 +120,7 @@ class Http:
         return raw
 
     def _refuse_to_carry_keys(self, request: Request, url: URL) -> None:
-        sent = f"{url.raw_user} {url.raw_password} {url.raw_path_qs} {_text(request.body)}"
+        sent = f"{url.raw_authority}{url.raw_path_qs} {_text(request.body)}"
         if self.redact(sent) != sent:
             raise CallError(
                 f"The request was directed to {origin(url)}, but its address or body holds a key, "
@@ -149,16 +138,11 @@ class Http:
         return Exchange(
             method=request.method,
             url=self.redact(origin(url) + url.raw_path_qs),
-            request_headers={name: self._shown(name, value) for name, value in headers.items()},
+            request_headers=shown_headers(headers, self._secrets),
             request_body=self.redact(_text(request.body)),
             status=raw.status if raw else None,
-            response_body=self.redact(response.text_so_far(), cut=True) if response else "",
+            response_body=shown_body(response.text_so_far(), self._secrets) if response else "",
         )
-
-    def _shown(self, header: str, value: str) -> str:
-        if _SECRET_HEADER.search(header):
-            return f"Bearer {HIDDEN}" if value.startswith("Bearer ") else HIDDEN
-        return self.redact(value)
 
 
 def _headers(request: Request, url: URL) -> CIMultiDict[str]:

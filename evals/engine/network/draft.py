@@ -79,7 +79,9 @@ class Draft:
         """The reply as of now, with keys hidden."""
 
         def hidden(text: str) -> str:
-            return http.redact(text, cut=not complete)
+            # JavaScript servers can split an emoji's two halves between events.
+            joined = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+            return http.redact(joined, cut=not complete)
 
         return Reply(
             text=hidden(self.text),

@@ -87,6 +87,10 @@ class Response:
             chunk = await self._next_chunk()
 
     @property
+    def says_json(self) -> bool:
+        return "json" in self._raw.content_type
+
+    @property
     def is_page(self) -> bool:
         return self._raw.content_type == "text/html" or is_html(self.text_so_far())
 
