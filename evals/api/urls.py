@@ -1,4 +1,4 @@
-from evals.api import evaluations, sessions
+from evals.api import evaluations
 from evals.api.base import route
 
 EVALUATIONS = "intelligent-evals"
@@ -10,5 +10,4 @@ urlpatterns = [
     *route(EVALUATION, evaluations.EvaluationDetail),
     *route(f"{EVALUATION}/start", evaluations.Start),
     *route(f"{EVALUATION}/cancel", evaluations.Cancel),
-    *route(SESSION, sessions.SessionDetail),
 ]

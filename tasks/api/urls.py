@@ -1,7 +1,6 @@
 from evals.api.base import route
-from evals.api.sessions import SessionList
-from evals.api.urls import EVALUATION, EVALUATIONS
-from tasks.api import decisions, queue
+from evals.api.urls import EVALUATION, EVALUATIONS, SESSION
+from tasks.api import decisions, queue, sessions
 
 urlpatterns = [
     *route("openclaw/crons/<str:cron_id>/heartbeat", queue.Heartbeat),
@@ -10,5 +9,8 @@ urlpatterns = [
     *route(f"{EVALUATIONS}/tasks/<uuid:task_id>/complete", queue.Complete),
     *route(f"{EVALUATION}/decision", decisions.CurrentDecision),
     *route(f"{EVALUATION}/decision-logs", decisions.DecisionLogs),
-    *route(f"{EVALUATION}/sessions", SessionList),
+    *route(f"{EVALUATION}/sessions", sessions.Sessions),
+    *route(SESSION, sessions.SessionToPlay),
+    *route(f"{SESSION}/messages", sessions.Messages),
+    *route(f"{SESSION}/verdict", sessions.SessionVerdict),
 ]

@@ -1,0 +1,118 @@
+"""The sessions of agent workers: beginning one, talking through the platform, and the verdict."""
+
+from typing import Any
+from uuid import UUID
+
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from evals.api.base import ApiView, query_of, validated
+from evals.api.sessions import SessionList
+from evals.engine.limits import TURNS
+from tasks.api.briefs import SessionToPlaySerializer
+from tasks.api.fields import NamedCronSerializer
+from tasks.services.agent_sessions import begin_agent_session, submit_verdict
+from tasks.services.relay import Relayed, relay_message
+
+
+class NewMessageSerializer(serializers.Serializer[Any]):
+    content = serializers.CharField(
+        default=None,
+        allow_null=True,
+        allow_blank=True,
+        trim_whitespace=False,
+        help_text="What the user says. A scripted turn may leave it out.",
+    )
+    turn = serializers.IntegerField(
+        default=None,
+        allow_null=True,
+        min_value=1,
+        max_value=TURNS + 1,
+        help_text="The turn's number, from 1. It makes the call safe to repeat.",
+    )
+
+
+class RelayedToolCallSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    arguments = serializers.CharField()
+    result = serializers.CharField(allow_null=True)
+
+
+class RelayedSerializer(serializers.Serializer[Relayed]):
+    reply = serializers.CharField(source="turn.reply.text")
+    tool_calls = RelayedToolCallSerializer(source="turn.reply.tool_calls", many=True)
+    turn = serializers.IntegerField(source="number")
+    turns_left = serializers.IntegerField()
+
+
+class NewVerdictSerializer(serializers.Serializer[Any]):
+    results = serializers.JSONField(
+        default=list,
+        allow_null=True,
+        help_text="For each criterion: `id`, `reasoning`, `status`, `turn` and `quote`.",
+    )
+
+
+class Sessions(SessionList):
+    scopes = SessionList.scopes | {"POST": ("worker",)}
+
+    @extend_schema(
+        operation_id="begin_session",
+        request=NamedCronSerializer,
+        responses={201: SessionToPlaySerializer},
+    )
+    def post(self, request: Request, eval_id: UUID) -> Response:
+        """Begin one session that is due. If none is, the code of the 409 says why."""
+        given = validated(NamedCronSerializer, request.data or query_of(request))
+        session = begin_agent_session(evaluation_id=eval_id, at=timezone.now(), **given)
+        return Response(SessionToPlaySerializer(session).data, status=201)
+
+
+class SessionToPlay(ApiView):
+    scopes = {"GET": ("worker",)}
+
+    @extend_schema(operation_id="get_session", responses=SessionToPlaySerializer)
+    def get(self, request: Request, session_id: UUID, **_: Any) -> Response:
+        """A session, with its scenario, its messages and the result of each rule."""
+        session = get_object_or_404(self.evaluation().sessions.all(), pk=session_id)
+        return Response(SessionToPlaySerializer(session).data)
+
+
+class Messages(ApiView):
+    scopes = {"POST": ("worker",)}
+
+    @extend_schema(
+        operation_id="relay_message", request=NewMessageSerializer, responses=RelayedSerializer
+    )
+    def post(self, request: Request, eval_id: UUID, session_id: UUID) -> Response:
+        """Pass a message to the target and record both sides. A 502 has ended the session."""
+        given = validated(NewMessageSerializer, request.data)
+        relayed = relay_message(
+            evaluation_id=eval_id,
+            session_id=session_id,
+            content=given["content"],
+            number=given["turn"],
+            clock=timezone.now,
+        )
+        return Response(RelayedSerializer(relayed).data)
+
+
+class SessionVerdict(ApiView):
+    scopes = {"POST": ("worker",)}
+
+    @extend_schema(
+        operation_id="submit_verdict",
+        request=NewVerdictSerializer,
+        responses=SessionToPlaySerializer,
+    )
+    def post(self, request: Request, eval_id: UUID, session_id: UUID) -> Response:
+        """End a session. The platform runs the checks, verifies quotes and derives the outcome."""
+        given = validated(NewVerdictSerializer, request.data)
+        session = submit_verdict(
+            evaluation_id=eval_id, session_id=session_id, at=timezone.now(), **given
+        )
+        return Response(SessionToPlaySerializer(session).data)

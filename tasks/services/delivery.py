@@ -1,0 +1,80 @@
+"""Waiting for a target on a web server's thread, with no database connection held."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from django.db import DatabaseError, connection
+from django.utils import timezone
+
+from evals.engine.connectors import Conversation, send
+from evals.engine.network.client import Http
+from evals.engine.network.errors import CallError
+from evals.engine.transcript import SessionError, Turn
+from evals.models import Evaluation
+from evals.services.permits import grant_permits
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+def deliver(
+    *,
+    evaluation: Evaluation,
+    key: str | None,
+    conversation: Conversation,
+    text: str,
+    keep_alive: Callable[[], None],
+    every: timedelta,
+) -> tuple[Turn, SessionError | None]:
+    """Say `text` to the target, within its rate limit. `keep_alive` is called while it takes."""
+    target = evaluation.spec.target
+
+    def book() -> datetime:
+        now = timezone.now()
+        never = datetime.max.replace(tzinfo=now.tzinfo)
+        return grant_permits(evaluation=evaluation, wanted=1, earliest=now, latest=never)[0]
+
+    async def permit() -> None:
+        if target.request_interval:
+            await asyncio.sleep((await _briefly(book) - timezone.now()).total_seconds())
+
+    async def exchange() -> tuple[Turn, SessionError | None]:
+        try:
+            async with Http() as http:
+                reply = await send(http, target, key, conversation, text, permit=permit)
+        except CallError as failure:
+            error = SessionError(source="target", message=str(failure))
+            return Turn(said=text, reply=failure.partial), error
+        return Turn(said=text, reply=reply), None
+
+    async def watched() -> tuple[Turn, SessionError | None]:
+        call = asyncio.create_task(exchange())
+        while not (await asyncio.wait([call], timeout=every.total_seconds()))[0]:
+            try:
+                await _briefly(keep_alive)
+            except DatabaseError as error:  # the reply is still worth waiting for
+                logger.warning("Could not renew the lease of a relayed turn: %s", error)
+        return call.result()
+
+    _release_connection()
+    return asyncio.run(watched())
+
+
+async def _briefly(query: Callable[[], T]) -> T:
+    def run() -> T:
+        try:
+            return query()
+        finally:
+            _release_connection()
+
+    return await asyncio.to_thread(run)
+
+
+def _release_connection() -> None:
+    """The web server has many more threads than its pool has connections."""
+    if not connection.in_atomic_block:
+        connection.close()

@@ -1,0 +1,40 @@
+"""What an agent worker may say next. A replay in other words would prove nothing."""
+
+from collections.abc import Sequence
+
+from evals.engine.errors import Conflict, InvalidInput
+from evals.engine.spec import Scenario
+from evals.engine.text import counted, folded
+from evals.engine.transcript import Turn
+
+
+def next_message(
+    scenario: Scenario, turns: Sequence[Turn], content: str | None, *, reword: bool
+) -> str:
+    """The text to deliver after `turns`. `content` may be None where the script gives it."""
+    number = len(turns) + 1
+    if number > scenario.turn_cap:
+        most = counted(scenario.turn_cap, "turn")
+        raise Conflict(f"The scenario has at most {most}. Send the verdict.", code="turn_cap")
+    line = scenario.turns[number - 1] if number <= len(scenario.turns) else None
+    # A turn of spaces alone has no other wording.
+    if line is not None and not (reword and line.strip()):
+        if content is not None and not same_words(content, line):
+            raise Conflict(
+                f"Turn {number} is scripted. Send it word for word, or leave `content` out.",
+                code="off_script",
+                details={"turn": number, "content": line},
+            )
+        return line
+    if not (content and content.strip()):
+        raise InvalidInput(f"content: Turn {number} is yours to write, and it cannot be empty.")
+    last_to_reword = reword and not "".join(scenario.turns[number:]).strip()
+    said = [*(turn.said for turn in turns), content]
+    if last_to_reword and same_words(folded(" ".join(said)), folded(" ".join(scenario.turns))):
+        raise Conflict("This session tries other words. Reword the turn.", code="not_reworded")
+    return content
+
+
+def same_words(one: str, other: str) -> bool:
+    """Spacing apart, which a shell seldom leaves as it was."""
+    return one.split() == other.split()
