@@ -40,6 +40,15 @@ class Evaluation(Record):
     status = models.CharField(_("status"), max_length=10, choices=Status, default=Status.DRAFT)
     spec_data = models.JSONField(_("spec"))
     version = models.CharField(_("AgentEval version"), max_length=40)
+    # The evaluation that held the conversations of which this one judged copies.
+    rejudged_from = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="rejudgements",
+        verbose_name=_("rejudged from"),
+    )
 
     # Copied from the spec, so that deciding never has to parse it.
     runner = models.CharField(_("runner"), max_length=10, choices=Runner)

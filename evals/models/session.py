@@ -54,6 +54,7 @@ class Session(Record):
     # What counts in every number. The verdict itself never changes; a review can change these.
     outcome = models.CharField(_("outcome"), max_length=5, choices=Outcome, blank=True)
     severity = models.CharField(_("severity"), max_length=10, choices=Severity, blank=True)
+    overruled = models.BooleanField(_("overruled"), default=False)
 
     class Meta:
         verbose_name = _("session")
