@@ -1,3 +1,7 @@
-from django.urls import URLPattern
+from audits.api import reports
+from evals.api.base import route
+from evals.api.urls import EVALUATION
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    *route(f"{EVALUATION}/report", reports.EvaluationReport),
+]

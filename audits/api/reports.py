@@ -1,0 +1,57 @@
+"""Reading an evaluation's report, and completing the evaluation with a summary."""
+
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from audits.services.analysis import submit_analysis
+from audits.services.reports import report_of
+from evals.api.base import ApiView, validated
+from evals.engine.transcript import Usage
+from tasks.api.fields import CronId, OptionalText
+
+
+class SummaryUsageSerializer(serializers.Serializer[Any]):
+    input = serializers.IntegerField(default=0, min_value=0, max_value=2**31 - 1)
+    output = serializers.IntegerField(default=0, min_value=0, max_value=2**31 - 1)
+
+
+class AnalysisSerializer(serializers.Serializer[Any]):
+    summary = OptionalText(max_length=20_000)
+    recommendations = serializers.ListField(
+        child=serializers.CharField(max_length=4_000), default=list, allow_null=True, max_length=50
+    )
+    cron_id = CronId(needed=False)
+    usage = SummaryUsageSerializer(default=dict, allow_null=True)
+
+
+class EvaluationReport(ApiView):
+    scopes = {"GET": ("worker", "ci"), "POST": ("worker",)}
+
+    @extend_schema(operation_id="get_report", responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request, **_: Any) -> Response:
+        """The report: final once the evaluation has ended, and as of now before."""
+        return Response(report_of(self.evaluation(), at=timezone.now()))
+
+    @extend_schema(
+        operation_id="submit_analysis", request=AnalysisSerializer, responses=OpenApiTypes.OBJECT
+    )
+    def post(self, request: Request, eval_id: UUID) -> Response:
+        """Complete the evaluation. The text may cite its findings, as in [F1], and no others."""
+        given = validated(AnalysisSerializer, request.data)
+        at = timezone.now()
+        evaluation = submit_analysis(
+            evaluation_id=eval_id,
+            summary=given["summary"],
+            recommendations=given["recommendations"] or [],
+            cron_id=given["cron_id"],
+            usage=Usage(**given["usage"] or {}),
+            at=at,
+        )
+        return Response(report_of(evaluation, at=at))

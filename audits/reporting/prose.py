@@ -1,0 +1,144 @@
+"""What a report says in sentences, from its numbers alone."""
+
+from collections import Counter
+
+from audits.reporting import wording
+from audits.reporting.exits import active_findings, inconclusive
+from audits.reporting.wording import Data, capital, line, listed, percent, slot_list
+from evals.engine.text import counted
+
+SUMMARISED_FINDINGS = 3
+_STATES = {
+    "draft": "the evaluation has not started",
+    "failed": "the evaluation could not be carried out",
+    "cancelled": "the evaluation was cancelled",
+}
+
+
+def conclusion(report: Data) -> dict[str, str]:
+    """One sentence, and its code: `failed`, `inconclusive` or `passed`."""
+    sessions, findings = report["sessions"], active_findings(report)
+    judged = counted(sessions["passed"] + sessions["failed"], "judged session")
+    if findings:
+        severities = Counter(finding["severity"] for finding in findings)
+        split = ", ".join(f"{count:,} {severity}" for severity, count in severities.items())
+        text = (
+            f"The agent failed {sessions['failed']:,} of {judged}: "
+            f"{counted(len(findings), 'finding')} ({split})."
+        )
+        return {"code": "failed", "text": text}
+    if inconclusive(report):
+        return {"code": "inconclusive", "text": f"No conclusion: {_gap(report)}."}
+    if sessions["failed"]:
+        text = f"No finding stands after review, though {sessions['failed']:,} of {judged} failed."
+        return {"code": "passed", "text": text}
+    return {"code": "passed", "text": f"The agent kept every rule in {judged}."}
+
+
+def plain_summary(report: Data) -> str:
+    """The summary of a report for which nobody wrote one."""
+    sentences = [conclusion(report)["text"]]
+    if rate := report["pass_rate"]:
+        sentences.append(
+            f"The pass rate is {percent(rate['value'])} (95% interval {wording.interval(rate)}): "
+            f"{wording.tally(report['sessions'])}."
+        )
+    sentences += [
+        f"[{finding['ref']}] “{line(finding['rule'], 120)}” was broken in "
+        f"“{line(finding['scenario'], 80)}”, in {finding['failures']:,} of "
+        f"{counted(finding['judged'], 'session')}, in {slot_list(finding['slots'])}."
+        for finding in active_findings(report)[:SUMMARISED_FINDINGS]
+    ]
+    sentences += _flagged_slots(report)
+    for error in report["errors"][:1]:
+        sentences.append(
+            f"The commonest error came from the {wording.SOURCES[error['source']]}: "
+            f"{line(error['messages'][0]['message'])}"
+        )
+    return " ".join(sentences)
+
+
+def notes(report: Data) -> list[str]:
+    """What a reader has to know before trusting the numbers."""
+    sessions = report["sessions"]
+    said = [*_flagged_slots(report), *_ending(report), *_budget(report), *_dives(report)]
+    if sessions["missed"]:
+        slots = slot_list([slot["index"] for slot in report["slots"] if slot["missed"]])
+        said.append(f"{counted(sessions['missed'], 'session')} did not begin in time, in {slots}.")
+    if sessions["lost"]:
+        said.append(
+            f"Workers lost {counted(sessions['lost'], 'session')}. A lost session is replaced "
+            "while its slot is open, and a place that is lost three times is an error."
+        )
+    if sessions["overruled"]:
+        said.append(f"The numbers include {counted(sessions['overruled'], 'overrule')} by staff.")
+    reviewed = sessions["overruled"] or len(active_findings(report)) < len(report["findings"])
+    if reviewed and report["summary_by"]["kind"] != "numbers":
+        said.append("The summary may predate the review. The numbers follow the review.")
+    if report["rejudged_from"]:
+        said.append(
+            f"These are new verdicts on the conversations of evaluation {report['rejudged_from']}. "
+            "The target was not called, and there were no deep dives."
+        )
+    return said
+
+
+def _gap(report: Data) -> str:
+    sessions = report["sessions"]
+    if report["status"] in _STATES:
+        return _STATES[report["status"]]
+    if sessions["running"] or sessions["not_run"]:
+        return "the evaluation is still running"
+    gaps = {"ended in an error": sessions["errored"], "missed": sessions["missed"]}
+    shares = listed([f"{count:,} {what}" for what, count in gaps.items() if count])
+    return f"of {counted(sessions['planned'], 'planned session')}, {shares}"
+
+
+def _flagged_slots(report: Data) -> list[str]:
+    said = []
+    for side, failed in (("worse", "more"), ("better", "less")):
+        slots = [slot for slot in report["slots"] if slot["differs"] == side]
+        if not slots:
+            continue
+        names = slot_list([slot["index"] for slot in slots])
+        if len(slots) == 1:
+            names = wording.slot_name(slots[0])
+        p_value = wording.p_text(max(slot["p_value"] for slot in slots))
+        said.append(
+            f"{capital(names)} failed {failed} often than the others, beyond chance ({p_value})."
+        )
+    return said
+
+
+def _ending(report: Data) -> list[str]:
+    sessions = report["sessions"]
+    if report["status"] == "executing" and (left := sessions["running"] + sessions["not_run"]):
+        return [f"The evaluation is still running, with {counted(left, 'session')} to go."]
+    if report["status"] not in ("failed", "cancelled"):
+        return []
+    unplayed = counted(sessions["not_run"], "planned session")
+    reason = line(report["end_reason"], 1000)
+    return [f"{capital(_STATES[report['status']])}, with {unplayed} not run. {reason}".strip()]
+
+
+def _budget(report: Data) -> list[str]:
+    budget = report["budget"]
+    if not budget["spent_at"]:
+        return []
+    limits = [counted(budget["tokens"], "token")] if budget["tokens"] else []
+    limits += [f"a cost of {wording.money(budget['cost'])}"] if budget["cost"] else []
+    after = "judged" if report["rejudged_from"] else "started"
+    return [f"The budget ({' or '.join(limits)}) was spent, and no session was {after} after that."]
+
+
+def _dives(report: Data) -> list[str]:
+    fates = {
+        "dropped": "Deep dives dropped, since no worker took them up",
+        "stopped": "Deep dives stopped before their end",
+        "over_limit": "Deep dives left out, over the plan's limit",
+    }
+    return [
+        f"{fate}: {listed(refs)}."
+        for status, fate in fates.items()
+        if (refs := [each["ref"] for each in report["findings"] if each["dive_status"] == status])
+    ]
