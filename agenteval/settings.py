@@ -57,6 +57,7 @@ MIDDLEWARE = [
     "agenteval.static_files.StaticFilesMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
+    "agenteval.zones.viewer_zone",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -101,9 +102,13 @@ AUTH_PASSWORD_VALIDATORS = [
 # Cookies ignore the port, so Django's default names would collide with other local sites.
 SESSION_COOKIE_NAME = "agenteval_session"
 CSRF_COOKIE_NAME = "agenteval_csrf"
+LOGIN_REDIRECT_URL = "admin:index"
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LANGUAGE_COOKIE_NAME = "agenteval_language"
+LANGUAGE_COOKIE_AGE = 365 * 86400
+FORMAT_MODULE_PATH = "agenteval.formats"
 TIME_ZONE = "UTC"
 USE_TZ = True
 
@@ -150,7 +155,33 @@ Q_CLUSTER = {
     "scheduler": not _QUEUE,
 }
 
-UNFOLD = {"SITE_TITLE": "AgentEval", "SITE_HEADER": "AgentEval"}
+_ASSETS = f"{STATIC_URL}agenteval"
+_INDIGO = {
+    "50": "#eef2ff",
+    "100": "#e0e7ff",
+    "200": "#c7d2fe",
+    "300": "#a5b4fc",
+    "400": "#939dfa",
+    "500": "#818cf8",
+    "600": "#4f46e5",
+    "700": "#4338ca",
+    "800": "#3730a3",
+    "900": "#312e81",
+    "950": "#1e1b4b",
+}
+UNFOLD = {
+    "SITE_TITLE": "AgentEval",
+    "SITE_HEADER": "AgentEval",
+    "SITE_URL": None,
+    "SITE_ICON": lambda request: f"{_ASSETS}/icon.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "href": lambda request: f"{_ASSETS}/icon.svg"}],
+    "SHOW_HISTORY": False,
+    "SHOW_LANGUAGES": True,
+    "COLORS": {"primary": _INDIGO},
+    "STYLES": [f"{_ASSETS}/components.css", f"{_ASSETS}/pages.css"],
+    "SCRIPTS": [f"{_ASSETS}/admin.js"],
+    "SIDEBAR": {"navigation": "agenteval.admin.navigation.sidebar"},
+}
 
 LOGGING = {
     "version": 1,

@@ -1,0 +1,79 @@
+"""Badges, links and list columns. Everything put into them is escaped."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.admin.utils import quote
+from django.db.models import Model
+from django.urls import reverse
+from django.utils.html import format_html
+
+Column = Callable[[Any], str]
+
+# The value of a status, outcome or severity gives its colour. Any other value is grey.
+TONES = {
+    "good": {"pass", "met", "completed", "fixed", "idle", "done", "active_key", "sent"},
+    "bad": {"fail", "violated", "failed", "high", "newly_failing", "still_failing", "confirmed"},
+    "worst": {"critical"},
+    "warn": {"error", "unclear", "medium", "lost", "missed", "flaky", "draining", "open"},
+    "busy": {"executing", "running", "assigned", "active", "busy", "execute_session"},
+    "note": {"deep_dive", "start_analysis"},
+}
+
+
+def tone_of(value: str) -> str:
+    """A tone's own name stands for itself."""
+    return next((tone for tone, values in TONES.items() if value in {tone, *values}), "plain")
+
+
+def badge(value: str, label: object = None) -> str:
+    if not value:
+        return ""
+    return format_html('<span class="ae-badge ae-{}">{}</span>', tone_of(value), label or value)
+
+
+def shorten(text: object, length: int = 80) -> str:
+    whole = str(text)
+    return whole if len(whole) <= length else whole[: length - 1] + "…"
+
+
+def url_of(record: Model) -> str:
+    name = f"admin:{record._meta.app_label}_{record._meta.model_name}_change"
+    return reverse(name, args=[quote(record.pk)])
+
+
+def link(record: Model | None, label: object = None) -> str:
+    if record is None:
+        return ""
+    return format_html(
+        '<a class="ae-link" href="{}">{}</a>', url_of(record), shorten(label or record)
+    )
+
+
+class _FieldColumn:
+    """A list column that shows one field. `RecordAdmin` gives it that field's name as its title."""
+
+    def __init__(self, field: str, show: Column) -> None:
+        self.admin_order_field = field
+        self.__name__ = f"{field}_column"
+        self._show = show
+
+    def __call__(self, record: Model) -> str:
+        return self._show(record)
+
+
+def badge_column(field: str) -> Column:
+    """For a field with choices."""
+    return _FieldColumn(
+        field, lambda row: badge(getattr(row, field), getattr(row, f"get_{field}_display")())
+    )
+
+
+def link_column(field: str) -> Column:
+    """For a foreign key. Name it in `list_select_related` too."""
+    return _FieldColumn(field, lambda row: link(getattr(row, field)))
+
+
+def text_column(field: str, length: int = 80) -> Column:
+    """For text that may be long."""
+    return _FieldColumn(field, lambda row: shorten(getattr(row, field), length))

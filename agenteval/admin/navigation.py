@@ -1,0 +1,76 @@
+"""The sidebar. An entry shows to those who have its permission."""
+
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+from django.utils.translation import gettext_lazy as _
+
+
+class Entry(NamedTuple):
+    title: object
+    icon: str  # a Material Symbols name
+    url_name: str
+    permission: str
+
+
+def _list(title: object, icon: str, model: str) -> Entry:
+    app, name = model.split(".")
+    return Entry(title, icon, f"{app}_{name}_changelist", f"{app}.view_{name}")
+
+
+SECTIONS: list[tuple[object, list[Entry]]] = [
+    (
+        None,
+        [
+            Entry(_("Dashboard"), "space_dashboard", "index", "evals.view_evaluation"),
+            Entry(_("New evaluation"), "add_circle", "setup_new", "evals.add_evaluation"),
+        ],
+    ),
+    (
+        _("Evaluate"),
+        [
+            _list(_("Evaluations"), "science", "evals.evaluation"),
+            _list(_("Findings"), "flag", "evals.finding"),
+            _list(_("Sessions"), "forum", "evals.session"),
+            _list(_("Targets"), "smart_toy", "evals.target"),
+        ],
+    ),
+    (
+        _("Review"),
+        [
+            Entry(_("Review queue"), "rate_review", "review_queue", "evals.change_verdict"),
+            Entry(_("Judge agreement"), "balance", "review_agreement", "evals.view_verdict"),
+            Entry(_("Compare"), "compare_arrows", "compare", "evals.view_evaluation"),
+            _list(_("Gate runs"), "verified", "audits.gaterun"),
+        ],
+    ),
+    (
+        _("Operate"),
+        [
+            _list(_("Workers"), "dns", "tasks.cron"),
+            _list(_("Tasks"), "checklist", "tasks.task"),
+            _list(_("Decision logs"), "alt_route", "tasks.decisionlog"),
+            _list(_("API keys"), "key", "agenteval.apikey"),
+            _list(_("Users"), "person", "auth.user"),
+            Entry(_("All records"), "database", "records", "evals.view_evaluation"),
+        ],
+    ),
+]
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    sections = [(title, _items(request, entries)) for title, entries in SECTIONS]
+    return [{"title": title, "items": items} for title, items in sections if items]
+
+
+def _items(request: HttpRequest, entries: list[Entry]) -> list[dict[str, Any]]:
+    items = []
+    for entry in entries:
+        try:
+            url = reverse(f"admin:{entry.url_name}")
+        except NoReverseMatch:
+            continue
+        if request.user.has_perm(entry.permission):
+            items.append({"title": entry.title, "icon": entry.icon, "link": url})
+    return items

@@ -1,0 +1,67 @@
+"use strict";
+
+// The server shows times in this zone.
+document.cookie = `agenteval_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}` +
+  "; path=/admin/; max-age=31536000; samesite=lax";
+
+// <form data-confirm="Question?">
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !window.confirm(question)) event.preventDefault();
+});
+
+// While a page has an element with data-poll="SECONDS", it is fetched again, and each element with
+// data-live and an id is replaced if the server's version of it has changed.
+document.addEventListener("DOMContentLoaded", () => {
+  const TOKENS = /name="csrfmiddlewaretoken" value="\w+"/g; // differ in every answer
+  const markup = (region) => region.outerHTML.replace(TOKENS, "");
+  const regions = (page) => [...page.querySelectorAll("[data-live][id]")];
+  const shown = new Map(regions(document).map((region) => [region.id, markup(region)]));
+
+  function inUse(region) {
+    const selection = window.getSelection();
+    return (!selection.isCollapsed && region.contains(selection.anchorNode)) ||
+      region.matches(":active") || region.querySelector("details[open], :focus-visible") !== null;
+  }
+
+  function update(page) {
+    let waiting = false;
+    for (const fresh of regions(page)) {
+      const region = document.getElementById(fresh.id);
+      if (!region || shown.get(fresh.id) === markup(fresh)) continue;
+      if (inUse(region)) {
+        waiting = true;
+      } else {
+        shown.set(fresh.id, markup(fresh));
+        region.replaceWith(fresh);
+      }
+    }
+    return waiting;
+  }
+
+  async function poll(seconds) {
+    let again = true;
+    let took = 0;
+    while (again) {
+      // A slow server is asked less often.
+      await new Promise((wake) => setTimeout(wake, Math.max(seconds * 1000, took * 5)));
+      if (document.hidden) continue;
+      const began = performance.now();
+      try {
+        const answer = await fetch(window.location.href, { headers: { "X-Live": "1" } });
+        if (answer.redirected) return window.location.reload(); // logged out
+        if (!answer.ok) throw new Error(answer.statusText);
+        const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+        again = page.querySelector("[data-poll]") !== null;
+        again = update(page) || again;
+        document.documentElement.classList.remove("ae-stale");
+      } catch {
+        document.documentElement.classList.add("ae-stale");
+      }
+      took = performance.now() - began;
+    }
+  }
+
+  const polled = document.querySelector("[data-poll]");
+  if (polled) poll(Number(polled.dataset.poll));
+});
