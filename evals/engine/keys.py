@@ -28,6 +28,7 @@ class MissingKey(InvalidInput):
     code = "missing_key"
 
 
+@lru_cache(maxsize=256)  # asked several times for each request
 def origin(url: str | URL) -> str:
     """`scheme://host[:port]`, read by the parser that makes the requests. "" if there is none."""
     try:

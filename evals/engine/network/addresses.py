@@ -2,6 +2,7 @@
 
 import os
 import socket
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -18,6 +19,7 @@ _HOLDING_IPV4 = [
 ]
 
 
+@lru_cache(maxsize=256)
 def is_link_local(host: str) -> bool:
     """Whether `host` is a link-local address, in any spelling. A name is not looked up."""
     host = host.strip("[]").partition("%")[0].rstrip(".")
