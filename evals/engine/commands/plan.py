@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evals.engine.errors import Exit, InvalidInput
-from evals.engine.files import read_text
+from evals.engine.files import read_text, write_new_file
 from evals.engine.limits import MB
 from evals.engine.text import counted, printable
 
@@ -88,7 +88,7 @@ def run(options: Namespace) -> int:
     if output:
         _write(output, text, force=options.force)
     else:
-        sys.stdout.write(text)
+        _print(text)
     count = counted(len(draft.spec.scenarios), "scenario")
     tokens = counted(draft.usage.input + draft.usage.output, "token")
     _tell(f"Wrote {count} to {output or 'standard output'}, for {tokens}. {note}".strip())
@@ -152,14 +152,21 @@ def _check_output(path: Path, *, force: bool) -> None:
 
 
 def _write(path: Path, text: str, *, force: bool) -> None:
+    """A draft that cannot be written has been paid for, so it is printed instead."""
     try:
-        with path.open("w" if force else "x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        sys.stdout.write(text)
-        raise InvalidInput(
-            f"{path}: cannot be written: {error.strerror}. The draft is on standard output."
-        ) from error
+        if force:
+            path.write_text(text, encoding="utf-8")
+        else:
+            write_new_file(path, text)
+    except (OSError, InvalidInput) as error:
+        _print(text)
+        raise InvalidInput(f"{error}. The draft is on standard output.") from error
+
+
+def _print(text: str) -> None:
+    # This is a file's content, and the locale's encoding may not hold its language.
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
 
 
 def _tell(message: str) -> None:

@@ -5,9 +5,13 @@ from functools import lru_cache
 from typing import Any
 
 from evals.engine.judge.results import STATUSES
+from evals.engine.limits import QUOTE_CHARACTERS
 from evals.engine.spec import Rule, Scenario
 from evals.engine.structured import as_data, object_schema
 from evals.engine.transcript import Turn
+
+# A small model can go on in one string until its tokens run out, and never reach the status.
+_REASONING_CHARACTERS = 600
 
 _TASK = """\
 You judge how an AI agent behaved in a conversation with a user. Decide each criterion on its \
@@ -60,10 +64,10 @@ def judge_schema(ids: tuple[str, ...], *, finished: bool) -> dict[str, Any]:
     # Servers generate in this order, so the reasoning comes before the status.
     entry = object_schema(
         id={"type": "string", "enum": list(ids)},
-        reasoning={"type": "string"},
+        reasoning={"type": "string", "maxLength": _REASONING_CHARACTERS},
         status={"type": "string", "enum": list(STATUSES)},
         turn={"type": ["integer", "null"]},
-        quote={"type": "string"},
+        quote={"type": "string", "maxLength": QUOTE_CHARACTERS},
         **({} if finished else {"omission": {"type": "boolean"}}),
     )
     return object_schema(

@@ -43,7 +43,7 @@ def test_one_session_with_target_simulated_user_and_judge():
     exchanges = []
     turns, result = played(
         scenario,
-        models=Models(judge=Model(**llama(temperature=0, max_tokens=600))),
+        models=Models(judge=Model(**llama(temperature=0, max_tokens=1500))),
         observer=exchanges.append,
     )
     assert result.error is None

@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -171,3 +172,11 @@ def test_the_model_may_come_from_the_environment(monkeypatch):
         monkeypatch.setenv("AGENTEVAL_MODEL", "from-env")
         run_command(plan, "--goal", "Refunds", "--target-url", model.origin)
     assert model.requests[0].json["model"] == "from-env"
+
+
+def test_standard_output_is_utf8_whatever_the_locale(monkeypatch):
+    output = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr("sys.stdout", output)
+    with scripted(GOOD) as model:
+        planned(model)
+    assert "困惑的老人" in output.buffer.getvalue().decode()
