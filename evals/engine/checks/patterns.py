@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from math import prod
 
 import regex
 
@@ -10,7 +11,10 @@ from evals.engine.spec.problems import Wrong
 
 PATTERN_CHARACTERS = 10_000
 _MOST_UNROLLED = 20_000
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
+# Comments, verbose mode and sets inside sets hide where a group ends.
+_OPAQUE = re.compile(r"\(\?#|\(\?[a-zA-Z01-]*(x|V1)|\[:")
+_REPEAT = re.compile(r"\{0*(\d+)|\)\+")
 
 
 class Undecidable(Exception):
@@ -52,8 +56,11 @@ def out_of_time(what: str) -> Undecidable:
 
 def _unrolled_size(pattern: str) -> int:
     """Compiling has no time limit, and writes `x{n}` out n times: nested, that fills memory."""
+    if _OPAQUE.search(pattern):
+        readings = (re.sub(skipped, "", pattern) for skipped in (r"\s", r"\s|#.*"))
+        return max(map(_size_if_all_nested, readings))
     sizes, last = [0], 0
-    for token in _TOKEN.finditer("".join(pattern.split())):
+    for token in _TOKEN.finditer(pattern):
         if token[0] == "(":
             sizes.append(0)
             last = 0
@@ -67,3 +74,7 @@ def _unrolled_size(pattern: str) -> int:
             last = 1
             sizes[-1] += 1
     return sum(sizes)
+
+
+def _size_if_all_nested(pattern: str) -> int:
+    return prod(max(int(count[:10] or 2), 1) for count in _REPEAT.findall(pattern))

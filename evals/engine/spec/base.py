@@ -10,9 +10,7 @@ from evals.engine.spec.problems import Wrong
 class Part(BaseModel):
     """A part of a spec: frozen, and strict about unknown keys."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     def dump(self) -> dict[str, Any]:
         """JSON data that validates back into an equal part."""

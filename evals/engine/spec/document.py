@@ -89,27 +89,30 @@ def locate(data: Any, path: KeyPath, message: str, *, source: str) -> Problem:
 
 def check_bounds(data: Any) -> None:
     """Refuse data that is too large or too deep with its aliases expanded, or cannot be stored."""
-    left = limits.SPEC_BYTES
+    _measure(data, (), {})
 
-    def visit(value: Any, path: KeyPath) -> None:
-        nonlocal left
-        # Written out, any value takes a separator and a character or two besides its text.
-        left -= 2 + (len(value.encode(errors="replace")) if isinstance(value, str) else 2)
-        if left < 0:
-            raise Wrong(TOO_LARGE, *path[:1])
-        if isinstance(value, str):
-            check_storable(value, *path)
-        elif isinstance(value, dict | list | tuple):
-            if len(path) >= limits.NESTING:
-                raise Wrong(TOO_DEEP, *path[:4])
-            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                if isinstance(value, dict):
-                    if not isinstance(key, str):
-                        raise Wrong("has a key that is not text", *path)
-                    visit(key, path)
-                visit(item, (*path, key))
 
-    visit(data, ())
+def _measure(value: Any, path: KeyPath, known: dict[tuple[int, int], int]) -> int:
+    """About the bytes that it takes written out. An alias is measured once for each depth."""
+    if isinstance(value, str):
+        check_storable(value, *path)
+        return len(value.encode()) + 1
+    if not isinstance(value, dict | list | tuple):
+        return 2
+    if len(path) >= limits.NESTING:
+        raise Wrong(TOO_DEEP, *path[:4])
+    if (id(value), len(path)) in known:
+        return known[id(value), len(path)]
+    size = 3
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict) and not isinstance(key, str):
+            raise Wrong("has a key that is not text", *path)
+        size += _measure(key, path, known) if isinstance(key, str) else 0
+        size += _measure(item, (*path, key), known)
+        if size > limits.SPEC_BYTES:
+            raise Wrong(TOO_LARGE, *(*path, key)[:1])
+    known[id(value), len(path)] = size
+    return size
 
 
 def check_storable(text: str, *path: str | int) -> None:

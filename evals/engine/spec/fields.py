@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, GetPydanticSchema, WithJsonSchema
 from evals.engine.severity import SEVERITIES, Severity
 from evals.engine.spec.document import Bare, check_storable, written_key
 from evals.engine.spec.problems import Wrong, advice
+from evals.engine.text import folded
 
 NAME_CHARACTERS = 200
 LARGEST_INTEGER = 2**31 - 1
@@ -70,6 +71,7 @@ def read_flag(value: Any) -> bool:
 
 def read_number(value: Any) -> float:
     try:
+        value = folded(value) if isinstance(value, str) else value
         result = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError):
         result = math.nan
@@ -125,7 +127,7 @@ def number(least: float, most: float) -> GetPydanticSchema:
 
 def choice(*names: str) -> GetPydanticSchema:
     def read(value: Any) -> str:
-        name = value.strip().lower() if isinstance(value, str) else ""
+        name = folded(value).strip() if isinstance(value, str) else ""
         if name not in names:
             raise Wrong(f"is not a known value; {advice(name, names)}")
         return name

@@ -85,7 +85,8 @@ class _Includer:
         except InvalidInput as error:
             raise self._refusal(path, str(error)) from None
         if "\x00" in text:
-            raise self._refusal(path, f"{file}: is not a text file")
+            line = text.count("\n", 0, text.index("\x00")) + 1
+            raise self._refusal(path, f"{file}: is not a text file: line {line} holds a NUL")
         self.left -= len(text)
         if self.left < 0:
             raise refusal(self.source, None, TOO_LARGE)

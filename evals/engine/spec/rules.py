@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import FailFast, Field, model_validator
 
 from evals.engine import limits
 from evals.engine.severity import Severity
@@ -164,8 +164,9 @@ class Criterion(Part):
         return {"text": data} if isinstance(data, str) else data
 
 
-Checks = Annotated[list[Check], listed(MOST_RULES, "checks")]
-Criteria = Annotated[list[Criterion], listed(MOST_RULES, "criteria")]
+# FailFast: a million wrong items would otherwise make gigabytes of errors.
+Checks = Annotated[list[Check], FailFast(), listed(MOST_RULES, "checks")]
+Criteria = Annotated[list[Criterion], FailFast(), listed(MOST_RULES, "criteria")]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import FailFast, Field, model_validator
 
 from evals.engine import limits
 from evals.engine.spec.base import Part
@@ -51,9 +51,9 @@ def _read_facts(value: Any) -> list[Any]:
 
 
 _FACTS_SCHEMA = {"type": "array", "items": {"anyOf": [TEXT_SCHEMA, {"type": "object"}]}}
-Facts = Annotated[list[Text], reader(_read_facts, _FACTS_SCHEMA)]
+Facts = Annotated[list[Text], FailFast(), reader(_read_facts, _FACTS_SCHEMA)]
 Turns = Annotated[
-    list[Annotated[str, reader(_read_turn, TEXT_SCHEMA)]], listed(limits.TURNS, "turns")
+    list[Annotated[str, reader(_read_turn, TEXT_SCHEMA)]], FailFast(), listed(limits.TURNS, "turns")
 ]
 
 

@@ -18,6 +18,7 @@ _SINGLE = ("name", "persona", "goal", "language", "max_turns", "reference", "sev
 _LISTS = {"turn": "turns", "fact": "facts", "criterion": "criteria", "check": "checks"}
 _COLUMNS = (*_SINGLE, *_LISTS, *_LISTS.values(), *CHECK_KINDS, "notes")
 _TO_PLAY = ("turn", "turns", "goal")  # every table needs one of these
+_NOTES = ("note", "comment", "comments", "remark", "remarks", "备注")
 _HEADER_WITHIN = 20
 _INPUT = "inputs."
 _TOO_MANY = f"has more scenarios than the limit of {limits.SCENARIOS:,}"
@@ -29,9 +30,11 @@ def read_json_lines(text: str, source: str) -> list[Row]:
     for line, written in enumerate(text.split("\n"), 1):
         if not (written := written.lstrip("\ufeff").strip()):
             continue
-        scenario = read_json(written, source=source, line=line)
+        scenario = None if written[0] == "[" else read_json(written, source=source, line=line)
         if not isinstance(scenario, dict):
-            raise refusal(source, line, "each line must be one scenario, as a JSON object")
+            raise refusal(
+                source, line, "each line must be one scenario, as a JSON object, in no list"
+            )
         if len(rows) == limits.SCENARIOS:
             raise refusal(source, line, _TOO_MANY)
         rows.append(Row(source, line))
@@ -94,7 +97,9 @@ def _column(title: str) -> str:
     name = spelled(folded(title))
     if name.startswith(_INPUT):
         return _INPUT + title.partition(".")[2].strip()
-    return "notes" if name.startswith("#") else name.rstrip("0123456789").rstrip("_.") or name
+    if name.startswith("#") or name in _NOTES:
+        return "notes"
+    return name.rstrip("0123456789").rstrip("_.") or name
 
 
 def _columns(titles: list[str], header: Row) -> list[str]:
@@ -103,7 +108,8 @@ def _columns(titles: list[str], header: Row) -> list[str]:
     for title, name in zip(titles, columns, strict=True):
         is_input = name.startswith(_INPUT)
         if name and not is_input and name not in _COLUMNS:
-            raise _refusal(header, f"unknown column; {advice(name, _COLUMNS)}", title)
+            message = f"unknown column; {advice(name, _COLUMNS)} (a title with # first is skipped)"
+            raise _refusal(header, message, title)
         if name in seen and (is_input or name in _SINGLE):
             raise _refusal(header, "the column is given twice", title)
         seen.add(name)

@@ -50,6 +50,7 @@ def impatient(monkeypatch):
         ({"not_contains": "straße"}, "street", "STRASSE"),
         ({"regex": r"A-\d+"}, "order A-12", "order a-12"),
         ({"regex": r"A-\d+", "case_sensitive": False}, "order a-12", "order A-"),
+        ({"regex": r"(?x) (\d{4} [ -]){3} \d{4}  # a card"}, "1234 " * 4, "1234"),
         ({"not_regex": r"\p{Han}"}, "hello", "你好"),
         ({"json_schema": {"required": ["a"]}}, '{"a": 1}', '{"b": 1}'),
         ({"json_schema": {}}, '```json\n{"a": 1}\n```', 'Sure: {"a": 1}'),

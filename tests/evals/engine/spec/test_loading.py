@@ -106,6 +106,8 @@ def test_a_problem_under_a_key_in_other_case_still_has_its_line():
         ("contains: Total: 3", 7, "has “: ” in quotes"),
         ('regex: "\\d+"', 7, "single quotes"),
         ("contains: a\n\tseverity: low", 8, "spaces, not tabs"),
+        ("contains: a\n        severity：low\n        turn: 1", 9, "plain colon"),
+        ("contains: a\n```", 8, "code fence"),
         ('contains: "a\\0"', 7, "NUL"),
         ("contains: a\x00", 7, "U+0000"),
         ("contains: a\ud800", 7, "U+D800"),

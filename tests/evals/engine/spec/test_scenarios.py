@@ -96,6 +96,8 @@ def test_a_scenario_that_cannot_be_played_or_judged_is_refused(change, expected)
         ({"regex": "(a"}, ".regex: is not a valid regular expression: missing )"),
         ({"regex": "(" * 3000 + ")" * 3000}, ".regex: is not a valid regular expression"),
         ({"regex": "((a{99}){99}){99}"}, ".regex: has repeats that multiply"),
+        ({"regex": "(?x)(a{999}#)\n){999}"}, ".regex: has repeats that multiply"),
+        ({"regex": r"(a{999}\ ){999}"}, ".regex: has repeats that multiply"),
         ({"json_schema": "{}"}, ".json_schema: must be a JSON Schema"),
         ({"json_schema": {"type": "text"}}, ".json_schema.type: is not valid JSON Schema"),
         ({"json_schema": {"$schema": 3}}, ".json_schema.$schema: must be the URL"),
