@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 from evals.engine.errors import AgentEvalError, Exit
@@ -19,17 +21,29 @@ STANDALONE = {
     "probe": "evals.engine.commands.probe",
     "plan": "evals.engine.commands.plan",
     "worker": "tasks.worker.command",
+    "openclaw": "tasks.skills.command",
 }
 
 
 def main() -> NoReturn:
+    exit_with(lambda: _dispatch(sys.argv[1:]))
+
+
+def exit_with(command: Callable[[], int]) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):  # a reply may hold what the locale cannot show
+            stream.reconfigure(errors="backslashreplace")
     try:
-        code = _dispatch(sys.argv[1:])
+        code = command()
+        sys.stdout.flush()
     except AgentEvalError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         code = error.exit_code
     except KeyboardInterrupt:
         code = Exit.INTERRUPTED
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = Exit.NO_CONCLUSION
     sys.exit(int(code))
 
 

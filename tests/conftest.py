@@ -35,3 +35,19 @@ def platform(tmp_path):
 
     with Platform(tmp_path) as installation:
         yield installation
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database-only", action="store_true", help="leave out the tests that use no database"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--database-only"):
+        fixtures = {"db", "transactional_db", "live_server", "platform"}
+        items[:] = [
+            item
+            for item in items
+            if item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames)
+        ]

@@ -1,9 +1,11 @@
 """The OpenAPI schema."""
 
-from typing import Any
+from typing import Any, cast
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
+
+from evals.api.base import ApiView
 
 _ERROR = {
     "type": "object",
@@ -36,7 +38,7 @@ class Schema(AutoSchema):
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         operation = super().get_operation(*args, **kwargs)
         if operation:
-            scopes = self.view.scopes[self.method]
+            scopes = cast(ApiView, self.view).scopes[self.method]
             operation["tags"] = [f"Scope {scopes[0]}"]
             operation["x-scopes"] = list(scopes)
             operation["responses"]["default"] = {

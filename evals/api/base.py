@@ -35,5 +35,5 @@ def query_of(request: Request) -> dict[str, str]:
 
 def route(pattern: str, view: type[ApiView] | Callable[..., Any]) -> list[URLPattern]:
     """With and without a trailing slash, since bare `curl` follows no redirect."""
-    handler = view.as_view() if isinstance(view, type) else view
+    handler = view.as_view() if hasattr(view, "as_view") else view
     return [path(pattern, handler), path(f"{pattern}/", handler)]

@@ -28,7 +28,7 @@ class EvaluationSerializer(serializers.ModelSerializer[Evaluation]):
 
 
 class Minutes(serializers.FloatField):
-    def to_representation(self, value: Any) -> float:
+    def to_representation(self, value: Any) -> Any:
         minutes = float(value) / 60
         return int(minutes) if minutes.is_integer() else minutes
 

@@ -66,7 +66,7 @@ def _due(moment: datetime) -> str:
     return f"due at {moment:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _decision(state: State, kind: DecisionType, cause: str, reason: str, **more: Any) -> Decision:
+def _decision(state: State, type_: DecisionType, cause: str, reason: str, **more: Any) -> Decision:
     slot = state.slot
     context = {
         "cause": cause,
@@ -77,4 +77,4 @@ def _decision(state: State, kind: DecisionType, cause: str, reason: str, **more:
         "sessions_completed": slot.made - slot.running if slot else 0,
         "sessions_running": state.running,
     }
-    return Decision(kind, reason, context | more)
+    return Decision(type_, reason, context | more)

@@ -1,13 +1,15 @@
 """What a session produces. Workers send these shapes and the platform stores them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from evals.engine.text import storable
 
+_MOST = 2**31 - 1  # what an integer column holds
+
 Text = Annotated[str, AfterValidator(storable)]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
+Count = Annotated[int, Field(ge=0, le=_MOST)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 Role = Literal["target", "judge", "user"]
@@ -26,9 +28,10 @@ class Usage(Record):
     input: Count = 0
     output: Count = 0
 
-    def __add__(self, other: Self) -> Self:
-        return self.model_construct(
-            input=self.input + other.input, output=self.output + other.output
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input=min(self.input + other.input, _MOST),
+            output=min(self.output + other.output, _MOST),
         )
 
 

@@ -1,4 +1,4 @@
-"""Every write to an evaluation, its sessions or its findings happens under the evaluation's lock."""
+"""Every write to an evaluation, its sessions or its findings happens under its lock."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

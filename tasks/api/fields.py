@@ -13,7 +13,7 @@ class OptionalText(serializers.CharField):
     """An unset shell variable arrives as "", and a printed one as "null" or "None"."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**{"default": "", "allow_blank": True, "allow_null": True} | options)
+        super().__init__(default="", allow_blank=True, allow_null=True, **options)
 
     def run_validation(self, data: Any = serializers.empty) -> str:
         text = super().run_validation(data) or ""

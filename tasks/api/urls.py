@@ -1,6 +1,6 @@
 from evals.api.base import route
 from evals.api.urls import EVALUATION, EVALUATIONS, SESSION
-from tasks.api import decisions, queue, sessions
+from tasks.api import builtin, decisions, queue, sessions
 
 urlpatterns = [
     *route("openclaw/crons/<str:cron_id>/heartbeat", queue.Heartbeat),
@@ -13,4 +13,7 @@ urlpatterns = [
     *route(SESSION, sessions.SessionToPlay),
     *route(f"{SESSION}/messages", sessions.Messages),
     *route(f"{SESSION}/verdict", sessions.SessionVerdict),
+    *route("builtin/sync", builtin.Sync),
+    *route("builtin/evaluations/<uuid:eval_id>", builtin.BriefingView),
+    *route("builtin/evaluations/<uuid:eval_id>/reserve", builtin.Reserve),
 ]

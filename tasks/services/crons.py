@@ -1,6 +1,6 @@
 """Workers and their heartbeats."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from evals.engine.errors import Conflict
 from tasks.models import Cron
@@ -8,13 +8,14 @@ from tasks.services.leases import lease_of
 from tasks.services.queue import release_tasks
 
 
-def renew_cron(*, cron_id: str, kind: Cron.Kind, at: datetime) -> Cron:
+def renew_cron(*, cron_id: str, kind: Cron.Kind, at: datetime, shared: bool = True) -> Cron:
     """Register a worker, or renew its lease and with it those of its tasks and sessions."""
     lease = lease_of(kind)
     cron, _ = Cron.objects.get_or_create(
         pk=cron_id,
         defaults={
             "kind": kind,
+            "shared": shared,
             "first_seen_at": at,
             "last_seen_at": at,
             "lease_expires_at": at + lease,
@@ -22,12 +23,12 @@ def renew_cron(*, cron_id: str, kind: Cron.Kind, at: datetime) -> Cron:
     )
     if cron.kind != kind:
         raise Conflict(f"{cron_id} is the id of another kind of worker.", code="cron_id_taken")
-    # A built-in worker calls several times a second; a tenth of a lease is not worth a write.
-    slack = lease / 10 if kind == Cron.Kind.BUILTIN else lease * 0
-    if cron.lease_expires_at < at + lease - slack:
-        cron.last_seen_at, cron.lease_expires_at = at, at + lease
+    if cron.lease_expires_at < at + lease:
+        # A built-in worker calls several times a second. Renewing a little ahead saves most writes.
+        ahead = lease / 10 if kind == Cron.Kind.BUILTIN else timedelta()
+        cron.last_seen_at, cron.lease_expires_at = at, at + lease + ahead
         Cron.objects.filter(pk=cron_id, last_seen_at__lte=at).update(
-            last_seen_at=at, lease_expires_at=at + lease
+            last_seen_at=at, lease_expires_at=cron.lease_expires_at
         )
     return cron
 

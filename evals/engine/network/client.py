@@ -115,6 +115,8 @@ class Http:
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise no_answer(error, url, proxy) from None
+        if raw.connection and raw.connection.protocol and _hangs_up_unannounced(raw):
+            raw.connection.protocol.force_close()
         if request.cookies is not None and (given := raw.headers.getall("Set-Cookie", None)):
             keep_cookies(request.cookies, origin(url), given, at=datetime.now(UTC))
         return raw
@@ -143,6 +145,11 @@ class Http:
             status=raw.status if raw else None,
             response_body=shown_body(response.text_so_far(), self._secrets) if response else "",
         )
+
+
+def _hangs_up_unannounced(raw: aiohttp.ClientResponse) -> bool:
+    """llama.cpp offers keep-alive, yet closes the connection after every stream."""
+    return raw.content_type == "text/event-stream" and raw.headers.get("Server") == "llama.cpp"
 
 
 def _headers(request: Request, url: URL) -> CIMultiDict[str]:

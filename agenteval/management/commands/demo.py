@@ -1,0 +1,54 @@
+import asyncio
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from rich.console import Console
+
+from agenteval.management.base import DatabaseCommand
+from agenteval.runtime.ports import bindable
+from agenteval.runtime.signals import unwind_on_sigterm
+from agenteval.runtime.supervisor import Supervisor
+from agenteval.sample.demo import run_demo
+from agenteval.services.logins import reset_login
+from evals.engine.errors import InvalidInput
+
+LOGIN = "demo"
+
+
+class Command(DatabaseCommand):
+    help = "Evaluate a sample agent that has planted faults, then leave the admin up."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--exit", action="store_true", help="end after the report")
+        parser.add_argument("--port", type=int, help="default: 8000, or any free one")
+
+    def run(self, options: Namespace) -> int:
+        address, port = _address(options.port)
+        console = Console()
+        supervisor = Supervisor(address=address, port=port)
+
+        def stay(eval_id: str) -> None:
+            console.out(
+                f"\nThe admin is up: {supervisor.url}/admin/evals/evaluation/{eval_id}/change/\n"
+                f"Log in as {LOGIN} with the password {password}\nCtrl-C stops it.",
+                highlight=False,
+            )
+
+        password = None if options.exit else reset_login(LOGIN)
+        unwind_on_sigterm()
+        with supervisor:
+            return asyncio.run(
+                run_demo(
+                    server=supervisor.url,
+                    key=supervisor.key,
+                    console=console,
+                    stay=None if options.exit else stay,
+                )
+            )
+
+
+def _address(port: int | None) -> tuple[str, int]:
+    if port is None:
+        with suppress(InvalidInput):
+            return bindable("127.0.0.1", 8000)
+    return bindable("127.0.0.1", port or 0)

@@ -1,0 +1,1 @@
+"""`agenteval run`: one evaluation, carried to its end over the API."""

@@ -1,0 +1,82 @@
+"""The worker process that takes one evaluation, and that no other worker competes with."""
+
+import asyncio
+import signal
+from typing import Any
+
+from agenteval.runtime.processes import Child
+from evals.engine.errors import AgentEvalError, InvalidInput
+from evals.engine.keys import Environment, origin, resolve_keys
+from evals.engine.spec import Spec
+from evals.engine.spec.loading import parse_spec
+from tasks.worker.api import EVALUATIONS, Api
+from tasks.worker.worker import new_cron_id
+
+_MOST_STARTS = 4
+
+
+class OwnWorker:
+    """Make it early: its process loads while this one gets the database and the API ready."""
+
+    def __init__(self, *, spec: Spec | None, trusted_server: bool) -> None:
+        self._spec = spec
+        self._trusted_server = trusted_server
+        self._child = Child("worker")
+        self._starts = 1
+
+    async def attach(self, api: Api, key: str, eval_id: str) -> None:
+        """Reserve the evaluation for it, and wait until it is ready."""
+        self._api, self._key, self._eval_id = api, key, eval_id
+        cron_id = new_cron_id("run")
+        route = f"/api/builtin/evaluations/{eval_id}/reserve"
+        briefing = await api.post(route, {"cron_id": cron_id})
+        self._spec = self._spec or self._adopted(briefing["spec"])
+        self._child.begin(
+            server=api.server,
+            key=key,
+            cron_id=cron_id,
+            only=eval_id,
+            allow_env=_allowances(self._spec),
+            capacity=self._spec.plan.concurrency,
+        )
+        while not await asyncio.to_thread(self._child.ready.wait, 0.2):
+            if not self._child.alive:
+                raise AgentEvalError("The worker process did not start. See its log above.")
+
+    async def pause(self, seconds: float) -> None:
+        """Wait, but no longer than the worker lives. If it has crashed, start another."""
+        if self._child.alive:
+            await asyncio.to_thread(self._child.wait, seconds)
+        elif (await self._api.get(f"{EVALUATIONS}/{self._eval_id}"))["status"] == "executing":
+            if self._child.exit_code == 0:
+                raise AgentEvalError("Another `run` has resumed this evaluation.")
+            if self._starts == _MOST_STARTS:
+                raise AgentEvalError(
+                    "The worker process keeps ending. "
+                    f"Go on with: agenteval run --resume {self._eval_id}"
+                )
+            self._child.kill()
+            self._child, self._starts = Child("worker"), self._starts + 1
+            await self.attach(self._api, self._key, self._eval_id)
+
+    def stop(self) -> None:
+        """It hands in the sessions that it has finished."""
+        if self._child.ready.is_set():
+            self._child.stop(within=10, by=signal.SIGINT)
+        self._child.kill()
+
+    def _adopted(self, stored: dict[str, Any]) -> Spec:
+        spec = parse_spec(stored)
+        if _allowances(spec) and not self._trusted_server:
+            raise InvalidInput(
+                "This evaluation needs keys from your environment, and a server's copy of a spec "
+                "may not choose them. Name it too: agenteval run SPEC --resume ID --server URL"
+            )
+        named = {role: at for role, at in spec.endpoints.items() if at.api_key_env}
+        resolve_keys(named, Environment.open())
+        return spec
+
+
+def _allowances(spec: Spec) -> list[str]:
+    endpoints = spec.endpoints.values()
+    return [f"{each.api_key_env}={origin(each.url)}" for each in endpoints if each.api_key_env]

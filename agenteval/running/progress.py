@@ -1,0 +1,91 @@
+"""Live progress per slot: a table on a terminal, and a line for each change in a log."""
+
+import time
+from datetime import datetime
+from typing import Any, Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from evals.engine.spec.durations import duration_text
+from evals.engine.text import counted
+
+_MOST_ROWS = 12
+_LOG_SECONDS = 5.0  # between two lines about a slot that is still filling
+_COUNTS = ("passed", "failed", "errored", "missed")
+
+
+class Progress:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._logged: dict[int, tuple[str, float]] = {}
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._live.stop()
+
+    def show(self, evaluation: dict[str, Any]) -> None:
+        """`evaluation` is the API's answer for it."""
+        plan, progress = evaluation["plan"]["time_distribution"], evaluation["progress"]
+        slots = [planned | made for planned, made in zip(plan, progress["slots"], strict=True)]
+        if self._console.is_terminal:
+            self._live.update(_table(slots, progress), refresh=True)
+        else:
+            for slot in slots:
+                self._log(slot)
+
+    def _log(self, slot: dict[str, Any]) -> None:
+        if not (slot["made"] or slot["missed"]):
+            return
+        counts = ", ".join(f"{slot[name]} {name}" for name in _COUNTS if slot[name])
+        line = f"{_name(slot)}: {slot['completed']}/{slot['planned']} done"
+        line += f" ({counts})" if counts else ""
+        last, at = self._logged.get(slot["index"], ("", -_LOG_SECONDS))
+        if line != last and (_settled(slot) or time.monotonic() - at >= _LOG_SECONDS):
+            self._logged[slot["index"]] = line, time.monotonic()
+            self._console.print(Text(line))
+
+
+def _name(slot: dict[str, Any]) -> str:
+    name = f"Slot {slot['index'] + 1}"
+    if slot["end"] is None:
+        return name
+    start, end = (duration_text(round(slot[key] * 60, 3)) for key in ("start", "end"))
+    return f"{name} ({start}–{end})"
+
+
+def _settled(slot: dict[str, Any]) -> bool:
+    return bool(slot["completed"] + slot["missed"] == slot["planned"])
+
+
+def _state(slot: dict[str, Any]) -> str:
+    if _settled(slot):
+        return "done"
+    wait = datetime.fromisoformat(slot["starts_at"]).timestamp() - time.time()
+    return f"opens in {duration_text(int(wait) + 1)}" if wait > 0 else f"{slot['running']} running"
+
+
+def _table(slots: list[dict[str, Any]], progress: dict[str, Any]) -> Table:
+    table = Table(box=None, caption_justify="left")
+    table.add_column("")
+    for heading in ("Done", *(name.capitalize() for name in _COUNTS)):
+        table.add_column(heading, justify="right")
+    table.add_column("")
+    current = next((slot["index"] for slot in slots if not _settled(slot)), len(slots))
+    first = max(min(current - _MOST_ROWS // 2, len(slots) - _MOST_ROWS), 0)
+    for slot in slots[first : first + _MOST_ROWS]:
+        counts = [
+            Text(str(slot[name]), style if slot[name] else "dim")
+            for name, style in zip(_COUNTS, ("green", "red", "yellow", "yellow"), strict=True)
+        ]
+        table.add_row(_name(slot), f"{slot['completed']}/{slot['planned']}", *counts, _state(slot))
+    dives = counted(progress["deep_dive_sessions"], "deep-dive session")
+    table.caption = f" {counted(progress['findings'], 'finding')}, {dives}"
+    return table

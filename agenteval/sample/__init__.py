@@ -1,0 +1,1 @@
+"""A sample support agent with planted faults, and the demo that finds them."""

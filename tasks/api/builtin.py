@@ -1,0 +1,68 @@
+"""The built-in worker's routes. They accept transcripts and hand out keys, hence their scope."""
+
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from pydantic import BaseModel, ValidationError
+from rest_framework.request import Request
+
+from evals.api.base import ApiView, query_of, validated
+from evals.engine.errors import InvalidInput
+from tasks.api.fields import NamedCronSerializer
+from tasks.services.builtin.briefings import briefing_for, reserve_evaluation
+from tasks.services.builtin.sync import sync
+from tasks.worker.protocol import Briefing, Reservation, SyncAnswer, SyncRequest
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+def _read(shape: type[Shape], request: Request) -> Shape:
+    """With pydantic, which the worker shares, and which is much faster on large batches."""
+    try:
+        return shape.model_validate_json(request.body)
+    except ValidationError as error:
+        problems = [
+            f"{'.'.join(map(str, problem['loc'])) or 'body'}: {problem['msg']}"
+            for problem in error.errors()[:10]
+        ]
+        raise InvalidInput("; ".join(problems)) from None
+
+
+def _answer(shape: BaseModel) -> HttpResponse:
+    headers = {"Cache-Control": "no-store"}
+    return HttpResponse(shape.model_dump_json(), content_type="application/json", headers=headers)
+
+
+class Sync(ApiView):
+    scopes = {"POST": ("builtin",)}
+
+    @extend_schema(operation_id="sync", request=SyncRequest, responses=SyncAnswer)
+    def post(self, request: Request) -> HttpResponse:
+        """Heartbeat, report turns and results, and take sessions. Safe to repeat."""
+        return _answer(sync(request=_read(SyncRequest, request), clock=timezone.now))
+
+
+class BriefingView(ApiView):
+    scopes = {"GET": ("builtin",)}
+
+    @extend_schema(
+        operation_id="get_briefing", parameters=[NamedCronSerializer], responses=Briefing
+    )
+    def get(self, request: Request, **_: Any) -> HttpResponse:
+        """The spec and its stored keys, for a worker that holds work of this evaluation."""
+        cron_id = validated(NamedCronSerializer, query_of(request))["cron_id"]
+        return _answer(briefing_for(self.evaluation(), cron_id=cron_id, at=timezone.now()))
+
+
+class Reserve(ApiView):
+    scopes = {"POST": ("manage",)}
+
+    @extend_schema(operation_id="reserve_evaluation", request=Reservation, responses=Briefing)
+    def post(self, request: Request, eval_id: UUID) -> HttpResponse:
+        """Keep a draft for one built-in worker, or pass a reserved evaluation on to another."""
+        cron_id = _read(Reservation, request).cron_id
+        evaluation = reserve_evaluation(evaluation_id=eval_id, cron_id=cron_id, at=timezone.now())
+        return _answer(Briefing(spec=evaluation.spec_data))

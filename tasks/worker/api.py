@@ -1,0 +1,96 @@
+"""A client for the platform's own API."""
+
+import json
+import os
+from typing import Any, Self
+
+import aiohttp
+from yarl import URL
+
+from evals.engine.errors import AgentEvalError, Exit, InvalidInput
+from evals.engine.keys import origin
+from evals.engine.network.proxies import Proxies
+from evals.engine.network.tls import tls_context
+
+EVALUATIONS = "/api/intelligent-evals"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class ApiError(AgentEvalError):
+    """`status` is None when the server gave no answer of its own."""
+
+    def __init__(self, message: str, *, status: int | None = None, code: str | None = None) -> None:
+        super().__init__(message, code=code)
+        self.status = status
+        if not self.passing:
+            self.exit_code = Exit.BAD_INPUT
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same call may work later."""
+        return self.status is None or self.status in (408, 429) or self.status >= 500
+
+
+def key_from_environment() -> str:
+    key = os.environ.get("AGENTEVAL_API_KEY", "").strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise InvalidInput(
+            "Set AGENTEVAL_API_KEY to a key that `agenteval api_key create` gave on the server."
+        )
+    return key
+
+
+class Api:
+    def __init__(self, server: str, key: str, *, timeout: float = 60) -> None:
+        if not origin(server) or URL(server).user is not None:
+            raise InvalidInput("--server must be a URL such as http://127.0.0.1:8000")
+        self.server = server.rstrip("/")
+        self._key = key
+        self._timeout = timeout
+        url = URL(server)
+        self._proxy = None if url.host in _LOOPBACK else Proxies().proxy_for(url)
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            headers={"X-API-Key": self._key, "Content-Type": "application/json"},
+            proxy=self._proxy,
+        )
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        await self._session.close()
+
+    async def get(self, path: str) -> Any:
+        return await self.call("GET", path)
+
+    async def post(self, path: str, body: object = None) -> Any:
+        return await self.call("POST", path, json.dumps(body or {}, ensure_ascii=False).encode())
+
+    async def call(
+        self, method: str, path: str, body: bytes | None = None, *, patience: float | None = None
+    ) -> Any:
+        try:
+            async with self._session.request(
+                method,
+                self.server + path,
+                data=body,
+                ssl=tls_context() if self.server.startswith("https") else True,
+                timeout=aiohttp.ClientTimeout(total=patience or self._timeout),
+                allow_redirects=False,  # the key goes to this server only
+            ) as response:
+                status, content = response.status, await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            cause = str(error) or "it did not answer in time"
+            raise ApiError(f"Could not reach {self.server}: {cause}") from None
+        return self._read(status, content)
+
+    def _read(self, status: int, content: bytes) -> Any:
+        try:
+            answer = json.loads(content)
+            if 200 <= status < 300:
+                return answer
+            message, code = answer["error"]["message"], answer["error"]["code"]
+        except (ValueError, KeyError, TypeError):
+            problem = f"{self.server} answered HTTP {status}, and not as AgentEval does."
+            raise ApiError(problem, status=status) from None
+        raise ApiError(message, status=status, code=code)

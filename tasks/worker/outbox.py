@@ -1,0 +1,79 @@
+"""The sessions that a worker holds, and what of them the server has yet to accept."""
+
+import asyncio
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from evals.engine.limits import REQUEST_BYTES
+from evals.engine.transcript import SessionResult, Turn
+from tasks.worker.protocol import SessionUpdate
+
+_BATCH_BYTES = REQUEST_BYTES // 4
+
+
+@dataclass
+class Held:
+    eval_id: UUID
+    playing: asyncio.Task[None] | None = None
+    accepted: int = 0  # turns
+    turns: list[Turn] = field(default_factory=list)
+    result: SessionResult | None = None
+    abandoned: bool = False
+
+    @property
+    def over(self) -> bool:
+        return self.abandoned or self.result is not None
+
+    def abandon(self) -> None:
+        """Stop it, unless it has a result: that may still be accepted."""
+        if self.result is None:
+            self.abandoned = True
+            if self.playing:
+                self.playing.cancel()
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.held: dict[UUID, Held] = {}
+
+    @property
+    def playing(self) -> int:
+        return sum(not held.over for held in self.held.values())
+
+    def batch(self) -> list[SessionUpdate]:
+        """What to send next, within the size of one request. It stays here until `accept`."""
+        updates, room = [], _BATCH_BYTES
+        # Ended sessions first: each frees a place.
+        for session_id, held in sorted(self.held.items(), key=lambda item: not item[1].over):
+            if room <= 0:
+                break
+            update = SessionUpdate(session_id=session_id, first_turn=held.accepted + 1)
+            while room > 0 and len(update.turns) < len(held.turns):
+                update.turns.append(held.turns[len(update.turns)])
+                room -= len(update.turns[-1].model_dump_json().encode())
+            if len(update.turns) == len(held.turns):
+                update.result, update.abandoned = held.result, held.abandoned
+                room -= len(held.result.model_dump_json().encode()) if held.result else 0
+            if update.turns or held.over:
+                updates.append(update)
+        return updates
+
+    def accept(self, updates: list[SessionUpdate]) -> None:
+        for update in updates:
+            held = self.held[update.session_id]
+            held.accepted += len(update.turns)
+            del held.turns[: len(update.turns)]
+            if update.result or update.abandoned:
+                del self.held[update.session_id]
+
+    def discard(self, updates: list[SessionUpdate]) -> None:
+        """The server will never take these, so their sessions are given up."""
+        for update in updates:
+            held = self.held[update.session_id]
+            held.result = None
+            held.turns.clear()
+            held.abandon()
+
+    def drop(self, session_id: UUID) -> None:
+        if held := self.held.pop(session_id, None):
+            held.abandon()

@@ -1,0 +1,91 @@
+"""What a built-in worker and the server tell each other. See docs/api.md.
+
+Times are seconds from the server's answer, never dates: a worker's clock may be wrong.
+"""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from evals.engine.limits import TURNS
+from evals.engine.state import WorkKind
+from evals.engine.transcript import Role, SessionResult, Text, Turn
+
+MOST_CAPACITY = 10_000
+
+CronId = Annotated[str, Field(pattern=r"^[\w.:@-]{1,100}$")]
+Amount = Annotated[int, Field(ge=0, le=MOST_CAPACITY)]
+Ids = Annotated[list[UUID], Field(max_length=2 * MOST_CAPACITY)]
+
+
+class SessionUpdate(BaseModel):
+    session_id: UUID
+    first_turn: int = Field(1, ge=1, le=TURNS + 1, description="The number of `turns[0]`.")
+    turns: list[Turn] = Field([], max_length=TURNS)
+    result: SessionResult | None = None
+    abandoned: bool = Field(False, description="The worker will not finish it.")
+
+
+class SyncRequest(BaseModel):
+    """A heartbeat, a report and a request for work, in one call that is safe to repeat."""
+
+    cron_id: CronId
+    only: UUID | None = Field(None, description="The evaluation reserved for this worker.")
+    mode: Literal["work", "rest", "leave"] = Field(
+        "work", description="`rest` gives its tasks back and takes none. `leave` also signs off."
+    )
+    capacity: Amount = Field(0, description="The most sessions that it runs at once.")
+    holding: Ids = Field([], description="Its sessions whose end the server has not accepted.")
+    ready: Ids = Field([], description="Evaluations whose spec and keys it has.")
+    declined: dict[UUID, Annotated[Text, Field(max_length=2000)]] = Field(
+        {}, max_length=MOST_CAPACITY, description="Evaluations that it cannot run, and why."
+    )
+    permits: dict[UUID, Amount] = Field({}, description="Turns waiting for a rate limit.")
+    updates: list[SessionUpdate] = Field([], max_length=2 * MOST_CAPACITY)
+
+
+class HeldTask(BaseModel):
+    id: UUID
+    eval_id: UUID
+    kind: WorkKind
+    budget_spent: bool = False
+
+
+class Assignment(BaseModel):
+    session_id: UUID
+    eval_id: UUID
+    scenario_index: int
+    scenario: dict[str, Any] | None = Field(None, description="For a deep dive: play this instead.")
+    reword: int = 0
+    start_within: float | None = Field(None, description="Any later, and its slot is over.")
+
+
+class Refusal(BaseModel):
+    """The worker must stop this session. Nothing that it sent for it now was stored."""
+
+    session_id: UUID
+    status: Literal[409] = 409
+    code: str
+
+
+class SyncAnswer(BaseModel):
+    lease_seconds: float
+    took: float = Field(
+        0, description="The server's time on this call. Times count from its start."
+    )
+    tasks: list[HeldTask] = []
+    sessions: list[Assignment] = []
+    refused: list[Refusal] = []
+    permits: dict[UUID, list[float]] = {}
+    ended: list[UUID] = Field([], description="Of `ready` and `declined`, those to forget.")
+    next_in: float | None = Field(None, description="When a session will next be due.")
+
+
+class Reservation(BaseModel):
+    cron_id: CronId
+
+
+class Briefing(BaseModel):
+    spec: dict[str, Any]
+    keys: dict[Role, str] = Field({}, description="Those that staff typed in, by role.")

@@ -1,0 +1,71 @@
+"""A worker as a process: its log and its signals."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from uuid import UUID
+
+from evals.engine.keys import Environment
+from evals.engine.logs import formatter
+from tasks.worker.api import Api
+from tasks.worker.worker import CAPACITY, Worker, new_cron_id
+
+
+def run_worker(
+    *,
+    server: str,
+    key: str,
+    allow_env: Sequence[str],
+    on_ready: Callable[[str], None],
+    capacity: int = CAPACITY,
+    cron_id: str | None = None,
+    only: str | None = None,
+) -> None:
+    """SIGTERM drains it. SIGINT, or a second SIGTERM, stops it at once."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+
+    async def work() -> None:
+        async with Api(server, key) as api:
+            worker = Worker(
+                api,
+                cron_id=cron_id or new_cron_id(),
+                environment=Environment.allowing(allow_env),
+                capacity=capacity,
+                only=UUID(only) if only else None,
+            )
+            _drain_on_sigterm(worker)
+            greeting = asyncio.create_task(greet(worker))
+            await worker.run()
+            greeting.cancel()
+
+    async def greet(worker: Worker) -> None:
+        await worker.connected.wait()
+        on_ready(worker.cron_id)
+
+    _raise_open_file_limit()
+    asyncio.run(work())
+
+
+def _drain_on_sigterm(worker: Worker) -> None:
+    loop = asyncio.get_running_loop()
+
+    def drain(*_: object) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+        loop.call_soon_threadsafe(worker.drain)
+
+    signal.signal(signal.SIGTERM, drain)
+
+
+def _raise_open_file_limit() -> None:
+    """Each session holds a socket or two, and a shell's default can be as low as 256."""
+    try:
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    except (ImportError, ValueError, OSError):
+        pass
