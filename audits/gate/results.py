@@ -57,7 +57,6 @@ class CaseResult:
     method: str = ""
     severity: Severity = "medium"
     recovery_action: str = ""
-    created: str = ""
     unchecked: tuple[str, ...] = ()
     trend: Trend | None = None
     cached: bool = False
@@ -66,6 +65,10 @@ class CaseResult:
     @property
     def result(self) -> Result:
         return self.outcome.result
+
+    @property
+    def trend_words(self) -> str:
+        return (self.trend or "").replace("_", " ")
 
     def blocks(self, policy: str) -> bool:
         if self.result != "fail" or policy == "advisory":

@@ -1,0 +1,139 @@
+"""`agenteval gate`"""
+
+import os
+import signal
+import sys
+import threading
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from audits.gate.cache import default_folder
+from audits.gate.commands.arguments import add_bar, add_root, bar_of, root_of
+from audits.gate.outputs.publishing import Destinations, publish, write_utf8
+from audits.gate.results import POLICIES
+from audits.gate.service import Request, run_gate
+from evals.engine.errors import Exit, InvalidInput
+
+HELP = "Run a repository's .evals/ regression cases, or create them from learnings."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_root(parser)
+    add = parser.add_argument
+    add("--mode", choices=("run", "create", "both"), default="run", help="(default: run)")
+    add(
+        "--policy",
+        choices=POLICIES,
+        default="advisory",
+        help="what fails the gate (default: advisory, nothing)",
+    )
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="ID_OR_PATTERN_KEY",
+        help="run just these cases; repeatable, and * is a wildcard",
+    )
+    add("--target-url", metavar="URL", help=SUPPRESS)
+
+    add = parser.add_argument_group("reports").add_argument
+    add("--output", type=Path, metavar="FILE", help="write the YAML payload")
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    add("--markdown", type=Path, metavar="FILE", help="write a Markdown report")
+    add("--comment", action="store_true", help="keep one comment on the GitHub pull request")
+    add("--record", action="store_true", help="store the run in the local database")
+    add("--server", metavar="URL", help="upload the run, with the key in AGENTEVAL_API_KEY")
+    add("--log-learnings", action="store_true", help="log failures in .learnings/ERRORS.md")
+    add("--no-index-update", action="store_true", help="record no results in EVAL_INDEX.md")
+
+    add = parser.add_argument_group("cache").add_argument
+    add("--cache-dir", type=Path, metavar="DIR", help="(default: outside the repository)")
+    add("--no-cache", action="store_true", help="neither read nor write the cache and history")
+
+    add = parser.add_argument_group("creating cases").add_argument
+    add(
+        "--from",
+        dest="candidates",
+        type=Path,
+        metavar="PATH",
+        help="an aggregator payload, or a folder of learnings (default: .learnings)",
+    )
+    add("--from-eval", metavar="ID", help=SUPPRESS)
+    add("--commit", action="store_true", help="commit the new cases and their index, nothing else")
+    add_bar(parser)
+
+    add = parser.add_argument_group("setting up").add_argument
+    add("--init", action="store_true", help="write .evals/ and a GitHub workflow, then stop")
+    add(
+        "--install-from",
+        metavar="URL",
+        help="the pinned git URL from which the workflow installs AgentEval (default: this copy's)",
+    )
+
+
+def run(options: Namespace) -> int:
+    _refuse_misuse(options)
+    root = root_of(options)
+    if options.init:
+        from audits.gate.setup import set_up
+
+        said = set_up(root, install_from=options.install_from, policy=options.policy)
+        write_utf8(sys.stdout if sys.stdout.isatty() else sys.stderr, "\n".join([*said, ""]))
+        return Exit.OK
+    to = Destinations(
+        options.output,
+        options.junit,
+        options.markdown,
+        options.comment,
+        options.record,
+        options.server,
+    )
+    request = Request(
+        root=root,
+        mode=options.mode,
+        policy=options.policy,
+        only=options.only,
+        candidates=options.candidates,
+        bar=bar_of(options),
+        cache_folder=None
+        if options.no_cache
+        else options.cache_dir or default_folder(root, os.environ),
+        own_files=to.files,
+        update_index=not options.no_index_update,
+        log_learnings=options.log_learnings,
+        commit=options.commit,
+    )
+    with _terminating_as_interrupt():
+        found = run_gate(request, environ=os.environ, now=datetime.now(UTC))
+    publish(found, to=to, root=root, environ=os.environ)
+    return Exit.OK if found.gate_result == "pass" else Exit.FAILED
+
+
+def _refuse_misuse(options: Namespace) -> None:
+    creating = options.mode != "run"
+    for wrong, message in (
+        (options.from_eval, "--from-eval is not available in this version"),
+        (options.target_url, "--target-url is for conversation-check, which this version lacks"),
+        (options.candidates and not creating, "--from needs --mode create or --mode both"),
+        (options.commit and not creating, "--commit needs --mode create or --mode both"),
+        (options.only and options.mode == "create", "--only needs --mode run or --mode both"),
+        (options.install_from and not options.init, "--install-from needs --init"),
+    ):
+        if wrong:
+            raise InvalidInput(message)
+
+
+@contextmanager
+def _terminating_as_interrupt() -> Iterator[None]:
+    """A cancelled job sends SIGTERM, which a command in its own process group would outlive."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

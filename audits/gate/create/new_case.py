@@ -1,0 +1,111 @@
+"""A case that is about to be written, and its text in the sectioned dialect."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from audits.gate.files.yaml_text import dump_yaml
+from audits.gate.outputs.markdown import plain
+from evals.engine.severity import Severity
+from evals.engine.text import storable
+
+_PLAIN = re.compile(r"(?!(?:true|false|yes|no|on|off|null)$)[a-z_][\w./-]*", re.ASCII | re.I)
+
+
+@dataclass(frozen=True)
+class NewCase:
+    """`block` holds the method's keys, nested as deep as it likes.
+
+    A `trusted` case is active at once. Any other is tried first, and is a draft if it does not hold
+    yet or would run something.
+    """
+
+    pattern_key: str
+    rule: str
+    severity: Severity
+    method: str
+    block: dict[str, Any]
+    recovery_action: str
+    sources: list[str] = field(default_factory=list)
+    background: list[str] = field(default_factory=list)
+    promoted_to: str = ""
+    trusted: bool = False
+
+    def text(self, *, case_id: str, today: date, draft: bool) -> str:
+        front = {
+            "id": case_id,
+            "pattern-key": self.pattern_key,
+            "source": self.sources[0] if len(self.sources) == 1 else self.sources,
+            "promoted-rule": self.rule,
+            "promoted-to": self.promoted_to,
+            "severity": self.severity,
+            "created": today,
+            "status": "draft" * draft,
+        }
+        block = _lines(self.block)
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
+        background = "".join(f"\n- {plain(item, 300)}" for item in self.background[:20])
+        return f"""\
+---
+{_lines({key: value for key, value in front.items() if value})}---
+
+## What This Tests
+
+{_sentence(self.rule)}{background and chr(10) + background}
+
+## Precondition
+
+None.
+
+## Verification Method
+
+### {self.method}
+
+{fence}yaml
+{block}{fence}
+
+## Expected Result
+
+**Pass:** the check above holds.
+
+**Fail:** it does not, so the rule is broken again.
+
+## Recovery Action
+
+{_sentence(self.recovery_action)}
+"""
+
+
+def _sentence(text: str) -> str:
+    """One line that opens no heading, fence or comment."""
+    line = " ".join(storable(text).split())
+    return f"\\{line}" if line.startswith(("#", "```", "~~~", "<")) else line
+
+
+def _lines(values: dict[str, Any]) -> str:
+    """Valid YAML that the forgiving reader takes to mean the same."""
+    lines = []
+    for key, value in values.items():
+        items = value if isinstance(value, list) else [value]
+        if any(isinstance(item, dict | list) for item in items):
+            lines.append(dump_yaml({key: value}))
+        else:
+            joined = ", ".join(map(_scalar, items))
+            lines.append(
+                f"{key}: [{joined}]\n" if isinstance(value, list) else f"{key}: {joined}\n"
+            )
+    return "".join(lines)
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, date):
+        return value.isoformat()
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _PLAIN.fullmatch(value):
+        return value
+    escaped = re.sub(r'["\\]', r"\\\g<0>", storable(value))
+    unsafe = "[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+    return '"' + re.sub(unsafe, lambda found: f"\\u{ord(found[0]):04x}", escaped) + '"'

@@ -1,0 +1,111 @@
+"""Changing some lines of a user's file while every other byte stays."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from evals.engine.errors import InvalidInput
+from evals.engine.files import decode_text
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+@dataclass
+class Editable:
+    """A text as lines, each with its own end. Unedited, it encodes to the same bytes."""
+
+    lines: list[str]
+    ends: list[str]
+    mark: bytes = b""
+    encoding: str = "utf-8"
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Editable":
+        mark, encoding = _encoding_of(data)
+        text = data[len(mark) :].decode(encoding, "surrogateescape")
+        parts = re.split(r"(\r\n|\r|\n)", text)
+        lines, ends = parts[::2], [*parts[1::2], ""]
+        if not lines[-1]:
+            del lines[-1], ends[-1]
+        return cls(lines, ends, mark, encoding)
+
+    def insert(self, position: int, lines: list[str]) -> None:
+        """Put lines before the one at `position`, ended like their neighbours."""
+        near = [*reversed(self.ends[max(position - 2, 0) : position]), *self.ends[:1], "\n"]
+        end = next(end for end in near if end)
+        if position and not self.ends[position - 1]:
+            self.ends[position - 1] = end
+        self.lines[position:position] = lines
+        self.ends[position:position] = [end] * len(lines)
+
+    def append(self, lines: list[str]) -> None:
+        """Add a block at the end, after a blank line."""
+        gap = [""] if self.lines and self.lines[-1].strip() else []
+        self.insert(len(self.lines), gap + lines)
+
+    def encode(self) -> bytes:
+        text = "".join(line + end for line, end in zip(self.lines, self.ends, strict=True))
+        errors = "surrogateescape" if self.encoding == "utf-8" else "xmlcharrefreplace"
+        return self.mark + text.encode(self.encoding, errors)
+
+
+def _encoding_of(data: bytes) -> tuple[bytes, str]:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark) and _round_trips(data, encoding):
+            return mark, encoding
+    if data.startswith(codecs.BOM_UTF8):
+        return codecs.BOM_UTF8, "utf-8"
+    for encoding in ("utf-8", "gb18030", "cp1252"):
+        if _round_trips(data, encoding) and data.decode(encoding) == decode_text(data):
+            return b"", encoding
+    return b"", "utf-8"
+
+
+def _round_trips(data: bytes, encoding: str) -> bool:
+    try:
+        return data.decode(encoding).encode(encoding) == data
+    except UnicodeError:
+        return False
+
+
+def inside(root: Path, name: str) -> Path:
+    """The real path of `name`, which neither `..` nor a link may take out of the root."""
+    path = Path(os.path.realpath(root / name))
+    if not path.is_relative_to(root):
+        raise InvalidInput(f"{name} leads outside the repository", code="outside_root")
+    return path
+
+
+def read_if_there(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise InvalidInput(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a kill at any moment, the file holds either all of the old bytes or all of the new."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with temporary.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if path.exists():
+                temporary.chmod(path.stat().st_mode)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"{path}: cannot be written: {error.strerror}") from error

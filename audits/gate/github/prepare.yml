@@ -1,0 +1,11 @@
+- uses: actions/checkout@v4
+  with:
+    persist-credentials: false
+- name: Install AgentEval
+  run: pipx install "$AGENTEVAL_SOURCE"
+# Install here whatever your command checks need.
+- uses: actions/cache/restore@v4
+  with:
+    path: ${{ runner.temp }}/gate-cache
+    key: eval-gate-${{ github.run_id }}-${{ github.run_attempt }}
+    restore-keys: eval-gate-

@@ -1,0 +1,71 @@
+"""What a verification method is, and what it may use."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from audits.gate.cases.fields import Fields
+from audits.gate.files.search import Search
+from audits.gate.files.targets import Selection, select
+from audits.gate.files.tree import Tree
+from audits.gate.results import Outcome
+from audits.gate.source import Source
+
+
+class Context:
+    """What the checks of one run share."""
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        source: Source,
+        environ: Mapping[str, str],
+        leave_out: Collection[str] = (),
+    ) -> None:
+        self.root = root
+        self.source = source
+        self.environ = environ
+        self._leave_out = leave_out
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Forget what was read, since a command may have changed it."""
+        self.tree = Tree(self.root, leave_out=self._leave_out)
+        self.search = Search(self.tree)
+        self._selections: dict[tuple[tuple[str, ...], ...], Selection] = {}
+
+    def select(self, targets: Sequence[str], exclude: Sequence[str] = ()) -> Selection:
+        key = (tuple(targets), tuple(exclude))
+        if key not in self._selections:
+            self._selections[key] = select(self.tree, targets, exclude)
+        return self._selections[key]
+
+
+class Check(ABC):
+    """One block of a case. The constructor raises InvalidCase for a block that makes no sense.
+
+    A check that `acts` runs something. It counts as behavioral evidence, runs alone, and never runs
+    in a draft. An AgentEvalError from any method below fails the case, with the error's code.
+    """
+
+    keys: ClassVar[tuple[str, ...]]
+    acts: ClassVar[bool] = False
+    method = ""
+    target = ""
+    expected = ""
+    warnings: tuple[str, ...] = ()
+
+    @abstractmethod
+    def __init__(self, fields: Fields, *, flat: bool) -> None: ...
+
+    def fingerprint(self, context: Context) -> str | None:
+        """Stands for everything that `run` reads. None: never reuse the outcome."""
+        return None
+
+    def prepare(self, context: Context) -> None:  # noqa: B027
+        """Called before `run`, and for all cases that only read before any of them runs."""
+
+    @abstractmethod
+    def run(self, context: Context) -> Outcome: ...

@@ -1,0 +1,67 @@
+"""grep-check: a pattern is, or is not, in some files."""
+
+import re
+from dataclasses import replace
+
+from audits.gate.cases.fields import Fields
+from audits.gate.files.patterns import Pattern, regex_reading
+from audits.gate.files.search import Query
+from audits.gate.files.targets import Selection
+from audits.gate.methods.base import Context
+from audits.gate.methods.text import SHOWN_LINES, TextCheck, single_text
+from audits.gate.results import Outcome
+from evals.engine.errors import InvalidInput
+
+_LITERAL, _REGEX = "literal text", "a regex"
+# Dots and parentheses alone are ordinary in code and prose.
+_LOOKS_LIKE_REGEX = re.compile(r"\\[\w.(\[$]|[.\])][*+?]|^\^|\$$|\||\[.+\]|\{\d|\(\?")
+
+
+class GrepCheck(TextCheck):
+    keys = ("target", "pattern", "expect", "exclude", "match", "ignore_case", "word")
+
+    def __init__(self, fields: Fields, *, flat: bool) -> None:
+        super().__init__(fields, flat=flat)
+        self.pattern = text = single_text(fields, "pattern")
+        pinned = fields.choice("match", {"literal": _LITERAL, "regex": _REGEX}, None)
+        options = {"ignore_case": fields.flag("ignore_case"), "word": fields.flag("word")}
+        self.readings: dict[str, Pattern] = {}
+        self.doubt: Pattern | None = None
+        if pinned == _REGEX:
+            try:
+                self.readings[_REGEX] = Pattern.regex(text, **options)
+            except InvalidInput as error:
+                raise fields.error("pattern", str(error)) from error
+        else:
+            self.readings[_LITERAL] = Pattern.literal(text, **options)
+        if not pinned and flat and _LOOKS_LIKE_REGEX.search(text):
+            self.doubt = regex_reading(text, **options)
+        elif not pinned and not flat and (regex := regex_reading(text, **options)):
+            self.readings[_REGEX] = regex
+        if not pinned and r"\|" in text:
+            self.warnings = (r"`\|` is a plain bar here; for alternatives write `|` in a regex",)
+        self._queries: dict[str, Query] = {}
+        self._doubted: Query | None = None
+
+    def prepare(self, context: Context) -> None:
+        selection = self.selection(context)
+        limit = 1 if self.wanted else SHOWN_LINES + 1
+        for name, pattern in self.readings.items():
+            self._queries[name] = context.search.ask(pattern, selection, limit=limit)
+        if self.doubt:
+            self._doubted = context.search.ask(self.doubt, selection, limit=1)
+
+    def look(self, context: Context, selection: Selection) -> Outcome:
+        what = f"`{self.pattern}`"
+        for name, query in self._queries.items():
+            if hits := context.search.hits(query):
+                return self.verdict(what, hits, f", as {name}")
+        outcome = self.verdict(what, [])
+        if self._doubted and self._doubted.hits:
+            place = self._doubted.hits[0].place
+            warning = (
+                f"{what} was read as literal text; as a regex it would match {place}. "
+                "Say `match: regex` or `match: literal`"
+            )
+            return replace(outcome, warnings=(warning,))
+        return outcome

@@ -1,0 +1,56 @@
+"""The verification methods. A new one is a file with a Check, and a line here."""
+
+from importlib import import_module
+
+from audits.gate.cases.fields import Fields, InvalidCase, normal
+from audits.gate.methods.base import Check
+
+# By name, so that a method's imports cost only the repositories that use it.
+METHODS = {
+    "grep-check": "grep.GrepCheck",
+    "rule-check": "rule.RuleCheck",
+    "file-check": "file.FileCheck",
+    "skill-check": "skill.SkillCheck",
+    "command-check": "command.CommandCheck",
+    "behavior-check": "command.CommandCheck",
+    "script-check": "script.ScriptCheck",
+}
+METHOD_KEYS = ("method", "verification_method")
+_REMARKS = ("name", "description", "note")
+
+
+def method_name(text: str) -> str:
+    name = normal(text).replace("_", "-").replace("behaviour", "behavior")
+    return f"{name}-check" if f"{name}-check" in METHODS else name
+
+
+def is_method(name: str) -> bool:
+    return name in METHODS
+
+
+def build_check(
+    method: str, fields: Fields, *, flat: bool = False, in_frontmatter: bool = False
+) -> Check:
+    if method not in METHODS:
+        message = f"this version has no method `{method}`; it has {', '.join(METHODS)}"
+        key = next((key for key in METHOD_KEYS if key in fields), None)
+        raise InvalidCase(message, fields.error(key, "").line if key else fields.line)
+    module, _, name = METHODS[method].partition(".")
+    kind: type[Check] = getattr(import_module(f"audits.gate.methods.{module}"), name)
+    known = {*kind.keys, *METHOD_KEYS, *_REMARKS}
+    unknown = fields.unknown(known | _FRONTMATTER if in_frontmatter else known) if kind.keys else []
+    check = kind(fields, flat=flat)
+    check.method = method
+    if in_frontmatter:
+        cut = [key for key in ("pattern", "contains") if fields.lost_comment(key)]
+        check.warnings += tuple(f"`{key}` ends at ` # `; quote it to keep the rest" for key in cut)
+    else:
+        check.warnings += tuple(f"{method} ignores the key `{key}`" for key in unknown)
+    return check
+
+
+_FRONTMATTER = {
+    *("id", "eval_id", "pattern_key", "source", "source_learning", "promoted_rule", "promoted_to"),
+    *("created", "last_run", "last_result", "evidence_level", "severity", "priority", "status"),
+    *("requires", "recovery_action"),
+}

@@ -1,0 +1,66 @@
+"""What the methods that look for text in files have in common."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+from audits.gate.cases.fields import Fields
+from audits.gate.files.targets import Selection
+from audits.gate.methods.base import Check, Context
+from audits.gate.results import Evidence, Outcome, Result
+
+SHOWN_LINES = 10
+_EXPECTATIONS = {
+    **dict.fromkeys(["found", "contains", "exists", "exit_0"], True),
+    **dict.fromkeys(["not_found", "not_contains", "not_exists"], False),
+}
+
+
+class TextCheck(Check):
+    """Expects something to be in its target, or not to be. `words` name the two states."""
+
+    words = ("found", "not_found")
+
+    def __init__(self, fields: Fields, *, flat: bool) -> None:
+        self.targets = fields.items("target")
+        if not self.targets:
+            raise fields.error("target", "is missing")
+        self.exclude = fields.items("exclude")
+        self.wanted = fields.choice("expect", _EXPECTATIONS, True)
+        self.target = ", ".join(self.targets)
+        self.expected = self.words[not self.wanted]
+
+    def selection(self, context: Context) -> Selection:
+        return context.select(self.targets, self.exclude)
+
+    def fingerprint(self, context: Context) -> str | None:
+        return self.selection(context).digest
+
+    def run(self, context: Context) -> Outcome:
+        selection = self.selection(context)
+        if selection.missing:
+            # Also where nothing should be found: a rename must not turn a guard green.
+            return Outcome("fail", "missing_target", f"{selection.missing[0]} does not exist")
+        if selection.has_text:
+            outcome = self.look(context, selection)
+        else:
+            reason = f"{self.target} matches no text file"
+            outcome = Outcome("fail" if self.wanted else "skip", "no_files", reason)
+        return replace(outcome, warnings=outcome.warnings + selection.warnings)
+
+    @abstractmethod
+    def look(self, context: Context, selection: Selection) -> Outcome: ...
+
+    def verdict(self, what: str, hits: list[Evidence], how: str = "") -> Outcome:
+        """The outcome when `what` was seen at `hits`."""
+        reason = f"{what} is in {hits[0].place}{how}" if hits else f"{what} is not in {self.target}"
+        if len(hits) > SHOWN_LINES:
+            reason += f"; the first {SHOWN_LINES} places are shown"
+        result: Result = "pass" if bool(hits) == self.wanted else "fail"
+        return Outcome(result, self.words[not hits], reason, tuple(hits[:SHOWN_LINES]))
+
+
+def single_text(fields: Fields, *keys: str) -> str:
+    for key in keys:
+        if fields.is_list(key):
+            raise fields.error(key, "must be one text; write one block for each")
+    return fields.required(*keys)

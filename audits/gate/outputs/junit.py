@@ -1,0 +1,42 @@
+"""A gate run as JUnit XML. Every failed case is a failure, whatever the policy makes of it."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from audits.gate.outputs.terminal import failure_text
+from audits.gate.results import GateRun
+from evals.engine.text import printable
+
+
+def junit_report(run: GateRun) -> str:
+    counts = {
+        "name": "agenteval gate",
+        "tests": str(len(run.cases)),
+        "failures": str(len(run.having("fail"))),
+        "errors": "0",
+        "skipped": str(len(run.having("skip"))),
+        "time": f"{run.seconds:.3f}",
+    }
+    suites = Element("testsuites", counts)
+    suite = SubElement(suites, "testsuite", counts, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
+    for case in run.cases:
+        test = SubElement(
+            suite,
+            "testcase",
+            name=_legal(case.id),
+            classname=_legal(case.pattern_key or "evals"),
+            file=_legal(case.file),
+            time=f"{case.seconds:.3f}",
+        )
+        message = _legal(case.outcome.reason)
+        if case.result == "fail":
+            failure = SubElement(test, "failure", message=message, type=case.outcome.actual)
+            failure.text = _legal(f"{case.summary}\n{failure_text(case)}".strip())
+        elif case.result == "skip":
+            SubElement(test, "skipped", message=message)
+    indent(suites)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, encoding="unicode")}\n'
+
+
+def _legal(text: str) -> str:
+    """XML 1.0 has no way to write control characters, or these two."""
+    return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")

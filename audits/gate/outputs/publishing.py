@@ -1,0 +1,114 @@
+"""Sending a finished run to everywhere that it was asked for."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from audits.gate.files.yaml_text import dump_yaml
+from audits.gate.outputs.payload import payload
+from audits.gate.outputs.terminal import terminal_report
+from audits.gate.results import GateRun
+from audits.gate.service import as_warning
+from audits.gate.source import completed_from_git
+from evals.engine.errors import InvalidInput
+from evals.engine.text import printable
+
+
+@dataclass(frozen=True)
+class Destinations:
+    output: Path | None = None
+    junit: Path | None = None
+    markdown: Path | None = None
+    comment: bool = False
+    record: bool = False
+    server: str | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.output, self.junit, self.markdown) if path]
+
+
+def publish(run: GateRun, *, to: Destinations, root: Path, environ: Mapping[str, str]) -> None:
+    """What can only warn comes first, so that the reports hold its warnings."""
+    _send(run, to, root, environ)
+    on_actions = environ.get("GITHUB_ACTIONS") == "true"
+    if summary := environ.get("GITHUB_STEP_SUMMARY"):
+        from audits.gate.github.actions import append_summary
+
+        with as_warning(run, "the step summary was not written"):
+            append_summary(run, path=Path(summary))
+    document = dump_yaml(payload(run))
+    people = sys.stdout if sys.stdout.isatty() else sys.stderr
+    colour = people.isatty() and not environ.get("NO_COLOR")
+    if people is sys.stderr:
+        write_utf8(sys.stdout, document)
+    warn(run.all_warnings)
+    write_utf8(people, terminal_report(run, colour=colour))
+    if on_actions:
+        from audits.gate.github.actions import annotations
+
+        workspace = Path(environ.get("GITHUB_WORKSPACE") or root).resolve()
+        below = root.relative_to(workspace).parts if root.is_relative_to(workspace) else ()
+        lines = annotations(run, folder="".join(f"{part}/" for part in below))
+        # The runner reads both streams, and stdout is the payload's.
+        write_utf8(sys.stderr, "".join(f"{line}\n" for line in lines))
+    _write_files(run, to, document)
+
+
+def _send(run: GateRun, to: Destinations, root: Path, environ: Mapping[str, str]) -> None:
+    if to.comment:
+        from audits.gate.github.comment import post_comment
+
+        with as_warning(run, "the comment was not posted"):
+            post_comment(run, environ=environ)
+    if to.record or to.server:
+        from audits.gate.upload import record_run, run_document, upload_run
+
+        run.source = completed_from_git(run.source, root)
+        document = run_document(run)
+        if to.record:
+            with as_warning(run, "the run was not recorded"):
+                record_run(document, environ=environ)
+        if to.server:
+            with as_warning(run, "the run was not uploaded"):
+                upload_run(document, server=to.server, environ=environ)
+
+
+def _write_files(run: GateRun, to: Destinations, document: str) -> None:
+    if to.output:
+        _write(to.output, document)
+    if to.junit:
+        from audits.gate.outputs.junit import junit_report
+
+        _write(to.junit, junit_report(run))
+    if to.markdown:
+        from audits.gate.outputs.markdown import markdown_report
+
+        _write(to.markdown, markdown_report(run))
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise InvalidInput(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def warn(warnings: list[str]) -> None:
+    write_utf8(sys.stderr, "".join(f"warning: {printable(text)}\n" for text in warnings))
+
+
+def write_utf8(stream: TextIO, text: str) -> None:
+    """YAML is UTF-8 whatever the locale says, and a reader that has left changes no result."""
+    try:
+        if hasattr(stream, "reconfigure") and not stream.isatty():
+            stream.reconfigure(encoding="utf-8")
+        encoding = stream.encoding or "utf-8"
+        stream.write(text.encode(encoding, "replace").decode(encoding))
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

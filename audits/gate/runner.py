@@ -1,0 +1,145 @@
+"""Running cases. Those that only read share one pass over the files; the rest go one at a time."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+from audits.gate.cache import Cache
+from audits.gate.cases.case import Case
+from audits.gate.methods.base import Check, Context
+from audits.gate.results import INVALID_CASE, CaseResult, Evidence, Outcome
+from evals.engine.errors import AgentEvalError
+from evals.engine.version import VERSION
+
+
+@dataclass
+class _Job:
+    case: Case
+    outcome: Outcome | None = None
+    digest: str | None = None
+    cached: bool = False
+    seconds: float = 0.0
+
+    def attempt(self, step: Callable[["_Job"], Outcome | None]) -> None:
+        """Take a step, unless the outcome is known. Whatever goes wrong fails this case alone."""
+        if self.outcome:
+            return
+        started = perf_counter()
+        try:
+            self.outcome = step(self)
+        except AgentEvalError as error:
+            self.outcome = Outcome("fail", error.code, str(error), repeatable=False)
+        except Exception as error:
+            reason = f"the check could not be carried out: {type(error).__name__}: {error}"
+            self.outcome = Outcome("fail", "error", reason, repeatable=False)
+        self.seconds += perf_counter() - started
+
+
+def run_cases(cases: Sequence[Case], context: Context, cache: Cache) -> list[CaseResult]:
+    """One result for each case, in the same order."""
+    jobs = [_Job(case) for case in cases]
+    readers = [job for job in jobs if not job.case.acts]
+    for batch in [readers, *([job] for job in jobs if job.case.acts)]:
+        for job in batch:
+            job.attempt(lambda job: _without_running(job.case, context))
+            job.attempt(lambda job: _from_cache(job, context, cache))
+            job.attempt(lambda job: _prepare(job.case, context))
+        for job in batch:
+            job.attempt(lambda job: _run(job, context, cache))
+    return [_result(job) for job in jobs]
+
+
+def _without_running(case: Case, context: Context) -> Outcome | None:
+    if problem := case.problem:
+        reason = f"{case.file}:{problem.line}: {problem}"
+        evidence = (Evidence(str(problem), case.file, problem.line),)
+        return Outcome(
+            "fail", INVALID_CASE, reason, evidence, expected="valid_case", target=case.file
+        )
+    if case.status == "draft" and case.acts:
+        reason = "Draft: review its command, then remove `status: draft`"
+        return Outcome("skip", "draft", reason)
+    if unmet := case.preconditions.unmet(context):
+        return Outcome("skip", "precondition_not_met", f"Precondition not met: {unmet}")
+    if case.behavioral and not case.acts:
+        reason = f"the case claims behavioral evidence, which {case.method} cannot give"
+        return Outcome("fail", "insufficient_evidence", reason, expected="behavioral")
+    return None
+
+
+def _from_cache(job: _Job, context: Context, cache: Cache) -> Outcome | None:
+    if cache.path is None:
+        return None
+    fingerprints = [check.fingerprint(context) for check in job.case.checks]
+    if None in fingerprints:
+        return None
+    job.digest = hashlib.sha256(repr([VERSION, job.case.text, fingerprints]).encode()).hexdigest()
+    outcome = cache.outcome(job.case.key, job.digest)
+    job.cached = outcome is not None
+    return outcome
+
+
+def _prepare(case: Case, context: Context) -> None:
+    if not case.acts:
+        for check in case.checks:
+            check.prepare(context)
+
+
+def _run(job: _Job, context: Context, cache: Cache) -> Outcome:
+    """All blocks must hold: the first failure decides, else the first skip."""
+    outcomes: list[Outcome] = []
+    for check in job.case.checks:
+        if job.case.acts:
+            check.prepare(context)
+        outcomes.append(_run_check(check, context))
+        if outcomes[-1].result == "fail":
+            break
+    decisive = min(outcomes, key=lambda outcome: ("fail", "skip", "pass").index(outcome.result))
+    warnings = tuple(warning for outcome in outcomes for warning in outcome.warnings)
+    outcome = replace(decisive, warnings=warnings)
+    if job.digest and all(part.repeatable for part in outcomes):
+        cache.keep(job.case.key, job.digest, outcome)
+    return outcome
+
+
+def _run_check(check: Check, context: Context) -> Outcome:
+    try:
+        outcome = check.run(context)
+    finally:
+        if check.acts:
+            context.refresh()
+    warnings = check.warnings + outcome.warnings
+    return replace(outcome, expected=check.expected, target=check.target, warnings=warnings)
+
+
+def _as_draft(outcome: Outcome) -> Outcome:
+    if outcome.result == "pass":
+        reason = "Draft, and ready: it holds now, so remove `status: draft`"
+        return replace(outcome, result="skip", actual="draft_ready", reason=reason, evidence=())
+    reason = f"Draft: it does not hold yet: {outcome.reason}"
+    return replace(outcome, result="skip", actual="draft", reason=reason)
+
+
+def _result(job: _Job) -> CaseResult:
+    case, outcome = job.case, job.outcome
+    assert outcome
+    if case.checks and not outcome.target:
+        first = case.checks[0]
+        outcome = replace(outcome, target=first.target, expected=outcome.expected or first.expected)
+    if case.status == "draft" and not case.acts and not case.problem:
+        outcome = _as_draft(outcome)
+    repair = f"Correct {case.file}." if case.problem else ""
+    return CaseResult(
+        id=case.id,
+        file=case.file,
+        outcome=outcome,
+        pattern_key=case.pattern_key,
+        summary=case.summary,
+        method=case.method,
+        severity=case.severity or "medium",
+        recovery_action=repair or case.recovery_action,
+        unchecked=tuple(case.preconditions.unchecked),
+        cached=job.cached,
+        seconds=job.seconds,
+    )
