@@ -1,0 +1,3 @@
+from agenteval.management.base import standalone
+
+Command = standalone("openclaw")

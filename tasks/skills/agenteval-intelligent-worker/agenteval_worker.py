@@ -1,0 +1,462 @@
+#!/usr/bin/env python3
+"""Does an AgentEval worker's HTTP and bookkeeping, so that its model only talks and judges.
+
+Each command prints one JSON object: the worker's `state`, and `next`, the step that needs a model.
+What the worker holds is read from the server each time, so any command can follow a crash.
+One file, the standard library only and Python 3.9, because it runs wherever OpenClaw does.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shlex
+import sys
+import time
+from contextlib import suppress
+from datetime import datetime, timezone
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib import request
+from urllib.error import HTTPError
+from urllib.parse import quote, urlsplit
+
+Json = dict[str, Any]
+
+E = "/api/intelligent-evals"
+KEY_FILE = "~/.openclaw/agenteval-api-key"
+TRIES = 3
+HISTORY = 50
+TICK_SECONDS = 120  # after which a tick begins no further session, and hands back to the model
+REPLY_SECONDS = 1500  # the server enforces the target's own timeout; `exec` allows 1800
+EVALUATOR, ANALYST = "agenteval-intelligent-evaluator", "agenteval-intelligent-analyst"
+# Refusals which only mean that the work has moved on. The next tick finds out where to.
+OVERTAKEN = (
+    *("session_ended", "target_error", "evaluation_failed", "transcript_changed"),
+    *("turn_taken", "turn_cap", "analysis_not_due"),
+)
+
+
+class Refused(Exception):
+    """Asking again would get the same answer."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Unreachable(Exception):
+    """A call has failed every time that it was tried."""
+
+
+class _NoRedirects(request.HTTPRedirectHandler):
+    def redirect_request(self, *arguments: Any, **options: Any) -> None:
+        """The key would go along, to wherever it leads."""
+
+
+def read_key() -> str:
+    key = os.environ.get("AGENTEVAL_API_KEY", "").strip()
+    try:
+        key = key or decoded(Path(KEY_FILE).expanduser().read_bytes()).strip()
+    except FileNotFoundError:
+        return ""  # the server may ask for none
+    except OSError as error:
+        raise Refused("key_refused", f"{KEY_FILE} cannot be read: {error.strerror}.") from None
+    if not (key.isascii() and key.isprintable()):
+        raise Refused("key_refused", f"AGENTEVAL_API_KEY or {KEY_FILE} must hold the key alone.")
+    return key
+
+
+def decoded(data: bytes) -> str:
+    """PowerShell's `>` writes UTF-16, and Notepad may add a BOM."""
+    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
+
+
+class Api:
+    def __init__(self, server: str, timeout: float) -> None:
+        self.server, self.timeout = server.rstrip("/"), timeout
+        local = urlsplit(server).hostname in ("localhost", "127.0.0.1", "::1")
+        self.opener = request.build_opener(
+            _NoRedirects, request.ProxyHandler({} if local else None)
+        )
+
+    def __call__(
+        self, path: str, body: Json | None = None, *, tries: int = TRIES, timeout: float = 0
+    ) -> Json:
+        """GET, or POST if there is a body."""
+        for attempt in range(tries):
+            time.sleep(attempt / 2)
+            try:
+                return self._once(path, body, timeout or self.timeout)
+            except (OSError, HTTPException, ValueError) as error:
+                failure = error
+        raise Unreachable(f"{tries} calls in a row to {self.server}{path} failed: {failure}")
+
+    def _once(self, path: str, body: Json | None, timeout: float) -> Json:
+        headers = {"X-API-Key": read_key(), "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            call = request.Request(self.server + path, data, headers)
+            with self.opener.open(call, timeout=timeout) as answer:
+                return dict(json.load(answer))
+        except HTTPError as answer:
+            code, message = "", str(answer)
+            with answer, suppress(ValueError, LookupError, TypeError):
+                error = json.load(answer)["error"]
+                code, message = error["code"], error["message"]
+            if answer.code in (401, 403):
+                where = f"Put a key of scope worker in {KEY_FILE} or AGENTEVAL_API_KEY."
+                raise Refused("key_refused", f"The key was refused: {message} {where}") from None
+            if code == "target_error" or (code and answer.code in (400, 409, 413)):
+                raise Refused(code, message) from None
+            raise OSError(message) from None
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")  # noqa: UP017
+
+
+def clipped(text: object, size: int) -> str:
+    """At most `size` bytes, however the JSON that holds it is escaped."""
+    short = str(text)[:size]
+    while len(json.dumps(short)) > size:
+        short = short[:-1]
+    return short
+
+
+class Worker:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.cron = quote(options.cron, safe="")
+        self.api = Api(options.server, timeout=5 if options.command == "wake" else 30)
+        self.task: Json | None = None
+        self.task_is_new = False
+        self.completed = 0
+        self.history: list[Json] = []
+        self.said: Json = {}  # what its first heartbeat says of it
+        with suppress(ValueError, LookupError, TypeError):  # no state is as good as any
+            self._restore(json.loads(options.state))
+
+    def _restore(self, state: Json) -> None:
+        state = state["state"] if "state" in state else state  # noqa: SIM401
+        self.said = {"status": clipped(state["status"], 20)}
+        if state["status"] == "busy":
+            self.task = {
+                "id": clipped(state["task_id"], 40),
+                "eval_id": clipped(state["eval_id"], 40),
+                "assigned_at": clipped(state["started_at"], 40),
+            }
+            self.said["current_eval_id"] = self.task["eval_id"]
+            self.completed = int(clipped(state["completed_sessions"], 12))
+        for entry in state["decisions_history"]:
+            self.remember(entry["decision"], entry["reason"], entry["timestamp"])
+
+    def remember(self, decision: str, reason: str, at: str = "") -> None:
+        """Fifty entries of these sizes fit OpenClaw's 16 KB."""
+        entry = {"timestamp": clipped(at or now(), 34), "decision": clipped(decision, 20)}
+        self.history = [*self.history, {**entry, "reason": clipped(reason, 200)}][-HISTORY:]
+
+    def state(self) -> Json:
+        task = self.task or {}
+        return {
+            "status": "busy" if task else "idle",
+            "eval_id": task.get("eval_id"),
+            "task_id": task.get("id"),
+            "started_at": task.get("assigned_at"),
+            "last_decision_at": now(),
+            "completed_sessions": self.completed if task else 0,
+            "decisions_history": self.history,
+        }
+
+    def command(self, name: str, *more: object) -> str:
+        own = ["--server", self.api.server, f"--cron={self.options.cron}"]
+        script = os.path.abspath(__file__)
+        return shlex.join([sys.executable, script, name, *own, *map(str, more)])
+
+    def again(self, why: str) -> Json:
+        return {"do": "tick", "why": why, "run": self.command("tick")}
+
+    # Tasks
+
+    def heartbeat(self) -> Json:
+        beat = self.api(f"/api/openclaw/crons/{self.cron}/heartbeat", self.said)
+        self.task, self.said = beat["task"], {}
+        return beat
+
+    def claim(self) -> None:
+        if waiting := self.api(f"{E}/tasks/next")["task"]:
+            try:
+                won = self.api(f"{E}/tasks/{waiting['id']}/assign?cron_id={self.cron}", {})
+            except Refused as refusal:
+                if refusal.code == "key_refused":
+                    raise
+                return  # another cron was quicker
+            self.task, self.task_is_new, self.completed = won["task"], True, 0
+
+    def complete(self, *, success: bool = True) -> None:
+        task, self.task = self.task, None
+        if task:
+            query = f"success={str(success).lower()}&cron_id={self.cron}"
+            try:
+                path = f"{E}/tasks/{quote(task['id'])}/complete?{query}"
+                self.api(path, {}, tries=TRIES if success else 1)
+            except Refused as refusal:
+                if refusal.code != "task_taken":
+                    raise
+
+    def tick(self) -> Json:
+        """Work until a model is needed or nothing is due. `wake` only finds out which it is."""
+        deadline = time.monotonic() + TICK_SECONDS
+        linger = False
+        while time.monotonic() < deadline:
+            beat = self.heartbeat()
+            if beat["sessions"]:
+                held = beat["sessions"][0]
+                step = self.woken("A session is unfinished.") or self.play(held)
+            elif beat["draining"]:
+                self.complete()
+                return {"do": "stop", "why": "This worker is being drained."}
+            else:
+                if not self.task:
+                    self.claim()
+                if not self.task and not linger:
+                    return {"do": "stop", "why": "No task is waiting."}
+                if not self.task:
+                    time.sleep(1)  # for the server to queue whatever follows from our work
+                    linger = False
+                    continue
+                step = self.decide_and_act(self.task)
+            if step:
+                return step
+            linger = self.options.command != "wake"
+        return self.again("There is more to do.")
+
+    def woken(self, why: str) -> Json | None:
+        return self.again(why) if self.options.command == "wake" else None
+
+    def decide_and_act(self, task: Json) -> Json | None:
+        path = f"{E}/{task['eval_id']}"
+        decision = self.api(f"{path}/decision")
+        kind, reason, context = decision["decision_type"], decision["reason"], decision["context"]
+        self.completed = context["sessions_completed"]
+        due = self.is_due(task, kind, context)
+        self.task_is_new = False
+        if due or kind == "wait":
+            self.remember(kind, reason)
+            if due and (step := self.woken(reason)):
+                return step
+            # Before acting: the server compares it with what it would decide on receiving it.
+            self.api(f"{path}/decision-logs", {**decision, "cron_id": self.options.cron})
+        if not due:
+            self.complete()
+            return None
+        if kind == "start_analysis":
+            return self.analysis(task["eval_id"])
+        try:
+            self.api(f"{path}/sessions", {"cron_id": self.options.cron})
+        except Refused as refusal:
+            if refusal.code == "key_refused":
+                raise
+            if refusal.code in ("concurrency_full", "wrong_runner"):
+                return {"do": "stop", "why": str(refusal)}
+        return None  # the next heartbeat names the session, even if this answer was lost
+
+    def is_due(self, task: Json, kind: str, context: Json) -> bool:
+        """Whether the decision is this task's to carry out."""
+        slot_owes = context["cause"] == "slot_owes"
+        if task["kind"] == "analysis":
+            return kind == "start_analysis"
+        if task["kind"] == "slot":
+            return bool(slot_owes and str(context["slot"]) == task["subject"])
+        # A missed slot is never made up, so a dive takes turns with tasks that nobody has taken.
+        if slot_owes and not self.task_is_new and self.api(f"{E}/tasks/next")["task"]:
+            return False
+        return kind == "execute_session"
+
+    # Sessions
+
+    def play(self, held: Json, *, ended: bool = False, shown: int = 0) -> Json | None:
+        """Say what is scripted. Returns the model's step, or None once the session is over."""
+        path = f"{E}/{held['eval_id']}/sessions/{held['id']}"
+        session = self.api(path)
+        if session["status"] != "running":
+            return None
+        scenario, turns = session["scenario"], conversation(session["messages"])
+        script, wording = scenario["turns"], (session["dive"] or {}).get("wording")
+        try:
+            while len(turns) < len(script) and not (wording and script[len(turns)].strip()):
+                number = len(turns) + 1
+                answer = self.api(f"{path}/messages", {"turn": number}, timeout=REPLY_SECONDS)
+                turns.append(turn(number, script[number - 1], answer["reply"], answer))
+            over = len(turns) >= (max(len(script), 1) if ended else scenario["max_turns"])
+            if over and not scenario["criteria"]:
+                self.api(f"{path}/verdict", {"results": []})
+                return None
+        except Refused as refusal:
+            if refusal.code == "turn_in_flight":
+                return {"do": "stop", "why": str(refusal)}
+            if refusal.code not in OVERTAKEN:
+                raise
+            self.remember("error", str(refusal))
+            return None
+        own = ("--session", held["id"])
+        if over:
+            step = {"do": "judge", "run": self.command("verdict", *own)}
+            step.update(pick(scenario, "goal", "reference", "criteria"))
+            return {"skill": EVALUATOR, **step, "conversation": turns}
+        step = {"do": "say", "run": self.command("say", *own, "--turn", len(turns) + 1)}
+        if len(turns) < len(script):
+            step.update(do="reword", original=script[len(turns)], wording=wording)
+            return {"skill": EVALUATOR, **step}
+        if turns:
+            step["run_to_end"] = self.command("end", *own)
+        step.update(pick(scenario, "persona", "goal", "facts", "language"))
+        step["turns_left"] = scenario["max_turns"] - len(turns)
+        return {"skill": EVALUATOR, **step, "conversation": turns[shown:]}
+
+    def in_session(self) -> Json:
+        """The commands `say`, `end` and `verdict`."""
+        options = self.options
+        held = next((s for s in self.heartbeat()["sessions"] if s["id"] == options.session), None)
+        if held is None:
+            return self.again("That session is over.")
+        path = f"{E}/{held['eval_id']}/sessions/{held['id']}"
+        if options.command == "verdict":
+            given = parsed(model_text())
+            results = given.get("results", [given]) if isinstance(given, dict) else given
+            verdict = self.api(f"{path}/verdict", {"results": results})["verdict"]
+            return self.again(f"The verdict is {verdict['outcome']}.")
+        if options.command == "say":
+            said = {"content": model_text(), "turn": options.turn}
+            self.api(f"{path}/messages", said, timeout=REPLY_SECONDS)
+            step = self.play(held, shown=options.turn - 1)
+        else:
+            step = self.play(held, ended=True)
+        return step or self.again("The session is over.")
+
+    # The analysis
+
+    def analysis(self, eval_id: str) -> Json:
+        report = self.api(f"{E}/{eval_id}/report")
+        digest = pick(report, "name", "goal", "sessions", "pass_rate", "findings", "slots")
+        step = {"do": "analyse", "run": self.command("report", "--evaluation", eval_id)}
+        return {"skill": ANALYST, **step, "report": thinned(digest)}
+
+    def report(self) -> Json:
+        self.heartbeat()
+        text = model_text()
+        given = parsed(text) if text.startswith(("{", "```")) else {"summary": text}
+        if not isinstance(given, dict):
+            raise Refused("invalid", "Give an object with `summary` and `recommendations`.")
+        body = {**pick(given, "summary", "recommendations"), "cron_id": self.options.cron}
+        self.api(f"{E}/{quote(self.options.evaluation, safe='')}/report", body)
+        if self.task and self.task["eval_id"] == self.options.evaluation:
+            self.complete()
+        return self.again("The evaluation is completed.")
+
+    def check(self) -> Json:
+        self.api(f"{E}/tasks/next")
+        return {"do": "stop", "why": "The server answers, and accepts the key."}
+
+
+def pick(source: Json, *keys: str) -> Json:
+    return {key: source[key] for key in keys if source.get(key)}
+
+
+def turn(number: int, said: str, reply: str, more: Json) -> Json:
+    return {"turn": number, "user": said, "agent": reply, **pick(more, "tool_calls")}
+
+
+def conversation(messages: list[Json]) -> list[Json]:
+    said = {one["turn"]: one["content"] for one in messages if one["role"] == "user"}
+    replies = (one for one in messages if one["role"] == "assistant")
+    return [turn(one["turn"], said[one["turn"]], one["content"], one) for one in replies]
+
+
+def thinned(value: Any) -> Any:
+    """A report that fits a tool's output, and says what it leaves out."""
+    if isinstance(value, dict):
+        return {key: thinned(item) for key, item in value.items() if item not in (None, [], "")}
+    if isinstance(value, list):
+        rest = [f"({len(value) - 12} more left out)"] if len(value) > 12 else []
+        return [*map(thinned, value[:12]), *rest]
+    return value[:300] + "…" if isinstance(value, str) and len(value) > 300 else value
+
+
+def model_text() -> str:
+    """From a variable or a pipe, never an argument: no shell gets to read it."""
+    text = os.environ.get("AGENTEVAL_TEXT")
+    if text is None and not sys.stdin.isatty():
+        text = decoded(sys.stdin.buffer.read())
+    if not (text and text.strip()):
+        raise Refused("invalid", "Give your text in the variable AGENTEVAL_TEXT, or on stdin.")
+    return text.strip()
+
+
+def parsed(text: str) -> Any:
+    if text.startswith("```"):
+        text = text.partition("\n")[2].rpartition("```")[0]
+    try:
+        return json.loads(text, strict=False)
+    except ValueError as error:
+        raise Refused("invalid", f"Your text is not valid JSON: {error}.") from None
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose in {
+        "tick": "work until a model is needed, or nothing is due",
+        "wake": "heartbeat and claim, and tell whether a tick has anything to do",
+        "say": "send the user's next message",
+        "end": "end the conversation",
+        "verdict": "send the results of the criteria",
+        "report": "send the analysis",
+        "check": "try the server and the key, and change nothing",
+    }.items():
+        command = commands.add_parser(name, help=purpose)
+        command.add_argument("--server", required=True, help="the URL of AgentEval")
+        command.add_argument("--cron", required=True, help="this worker's id")
+        state = os.environ.get("AGENTEVAL_STATE", "")
+        command.add_argument("--state", default=state, help="the state that it last printed")
+        if name in ("say", "end", "verdict"):
+            command.add_argument("--session", required=True)
+        if name == "say":
+            command.add_argument("--turn", required=True, type=int)
+        if name == "report":
+            command.add_argument("--evaluation", required=True)
+    return parser.parse_args()
+
+
+def main() -> int:
+    """Exits with 2 if something was refused, and with 3 if the server could not be reached."""
+    worker = Worker(read_options())
+    name = worker.options.command
+    actions = {"tick": worker.tick, "wake": worker.tick, "report": worker.report}
+    code, problem = 0, ""
+    try:
+        step = {**actions, "check": worker.check}.get(name, worker.in_session)()
+    except Refused as refusal:
+        if refusal.code in OVERTAKEN:
+            step = worker.again(str(refusal))
+        else:
+            mendable = refusal.code in ("invalid", "limit_exceeded", "not_reworded")
+            mendable = mendable and name in ("say", "verdict", "report")
+            code, problem, step = 2, str(refusal), {"do": "mend" if mendable else "stop"}
+    except Unreachable as failure:
+        code, problem, step = 3, str(failure), {"do": "stop"}
+        with suppress(Refused, Unreachable):
+            worker.complete(success=False)
+    if problem:
+        worker.remember("error", problem)
+    # The step comes last, so that an output that is cut short loses only the end of a transcript.
+    output = {"state": worker.state(), **({"error": problem} if problem else {}), "next": step}
+    sys.stdout.buffer.write(json.dumps(output, ensure_ascii=False).encode(errors="replace") + b"\n")
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())
