@@ -1,3 +1,4 @@
 from agenteval.models.api_key import ApiKey
+from agenteval.models.login_attempt import LoginAttempt
 
-__all__ = ["ApiKey"]
+__all__ = ["ApiKey", "LoginAttempt"]
