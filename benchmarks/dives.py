@@ -118,6 +118,20 @@ def slowest_call(seed: int, *, causes: int, rate: float) -> float:
     return max(times)
 
 
+def largest_slot_test(seed: int) -> float:
+    """CPU seconds for 1,000 slots, 10,000 scenarios and 1,000,000 sessions, with one bad slot."""
+    dice = Random(f"largest {seed}")
+    rates = [dice.random() for _ in range(10_000)]
+    rows = []
+    for session in range(1_000_000):
+        slot, scenario = session // 1000, session % len(rates)
+        failed = slot == 0 or dice.random() < rates[scenario]
+        rows.append((slot, scenario, int(not failed), int(failed)))
+    start = process_time()
+    slot_differences(rows)
+    return process_time() - start
+
+
 def share(planted: Sequence[Planted], test: Callable[[Planted], bool]) -> float:
     return fmean(map(test, planted))
 
@@ -157,6 +171,7 @@ def main() -> None:
         _row(f"{name}, omission", omissions(seed, count, rate=rate))
     print(f"\nSteady agents with a slot flagged: {flagged_share(seed, count):.1%}")
     print(f"Bad slots flagged: {flagged_share(seed, count, bad_slot=True):.1%}")
+    print(f"Slot test at every limit at once: {largest_slot_test(seed):.1f} s")
     for causes, rate in ((3, 0.5), (100, 0.5), (200, 1.0)):
         seconds = slowest_call(seed, causes=causes, rate=rate)
         print(f"Slowest call, {causes} causes in 200 turns, rate {rate}: {seconds * 1000:.0f} ms")

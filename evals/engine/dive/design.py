@@ -92,13 +92,14 @@ def _beliefs(search: Search) -> Odds:
 
 
 def _priors(search: Search) -> Odds:
-    always_kept = frozenset.intersection(*(hit.turns for hit in search.hits))
-    share = min(CAUSES / max(search.suspects, 1), 0.4)
+    # A fault that has shown to need many turns is likely to need more.
+    implicated = sum(len(lacked) ** -2 for lacked in search.misses if lacked)
+    share = min(max(CAUSES, implicated) / max(search.suspects, 1), 0.4)
     odds = {}
     for turn in search.free:
         if turn not in search.blocked:
             prior = 1 / CITED_IS_SPARE if turn == search.cited else share / (1 - share)
-            cleared = turn > search.horizon or turn not in always_kept
+            cleared = turn > search.horizon or turn in search.cleared
             odds[turn] = prior * CLEARED if cleared else prior
     return odds
 

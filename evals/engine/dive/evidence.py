@@ -27,10 +27,14 @@ class Evidence:
         return sum(trial.step.purpose == purpose for trial in self.trials)
 
     def tally(self, purpose: Purpose) -> Tally:
-        return _tally([trial for trial in self.trials if trial.step.purpose == purpose])
+        return tally_trials([trial for trial in self.trials if trial.step.purpose == purpose])
 
     def tally_of(self, turns: Turns) -> Tally:
-        return _tally([trial for trial, played in self.replays if played == turns])
+        return tally_trials([trial for trial, played in self.replays if played == turns])
+
+    def wordings(self, turns: Turns) -> list[Trial]:
+        """The rewordings of just these turns: a search that went on has left others behind."""
+        return [each for each in self.trials if each.step.wording and set(each.step.keep) == turns]
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -59,7 +63,7 @@ class Evidence:
         return self.replays[start:]
 
     def _flukes(self) -> Iterator[int]:
-        """Failures of a short conversation whose controls passed while the whole one still failed.
+        """The lone failure of a short conversation whose controls passed while the whole failed.
 
         A judge's slip looks like that. Were it believed, the repro would lack a cause.
         """
@@ -70,11 +74,12 @@ class Evidence:
             if turns != self.read:
                 doubted = turns if trial.status == "met" else None
             elif doubted and trial.status == "violated":
-                yield from (
+                failures = [
                     earlier
                     for earlier, (other, played) in enumerate(self.replays[:number])
                     if played == doubted and other.status == "violated"
-                )
+                ]
+                yield from failures if len(failures) == 1 else ()
                 doubted = None
 
 
@@ -94,5 +99,5 @@ def _place(trial: Trial) -> int | None:
     return keep[trial.turn - 1] if trial.turn and trial.turn <= len(keep) else None
 
 
-def _tally(trials: Sequence[Trial]) -> Tally:
+def tally_trials(trials: Sequence[Trial]) -> Tally:
     return Tally.of([trial.status == "violated" for trial in trials if trial.status != "unclear"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evals.engine.dive.evidence import Evidence
+from evals.engine.dive.evidence import Evidence, tally_trials
 from evals.engine.dive.shapes import Conclusion, DiveResult, Origin, Tally, Trial
 from evals.engine.dive.steps import standing
 
@@ -30,8 +30,10 @@ def dive_result(origin: Origin, trials: Sequence[Trial], *, budget: int) -> Dive
     """Valid at any moment, also for a dive that was cut short."""
     evidence = Evidence(origin, trials)
     now = standing(evidence, budget=budget)
-    best = now.search.best if now.search else evidence.read
     confirmed = now.conclusion in CONFIRMED
+    best = evidence.read
+    if now.search:
+        best = now.search.best if confirmed else now.search.trusted
     shorter = now.search is not None and best != evidence.whole
     turns = [origin.turns[index] for index in sorted(best)]
     result = DiveResult(
@@ -44,7 +46,7 @@ def dive_result(origin: Origin, trials: Sequence[Trial], *, budget: int) -> Dive
         confidence=now.confidence if now.conclusion in ("shrunk", "irreducible") else None,
         repro_rate=evidence.tally_of(best),
         # Wordings that pass after the fault has gone say nothing about the wording.
-        wordings=evidence.tally("vary") if confirmed else Tally(),
+        wordings=tally_trials(evidence.wordings(best)) if confirmed else Tally(),
         sessions=len(trials),
         errored=sum(trial.status == "unclear" for trial in trials),
     )
@@ -64,7 +66,7 @@ def _note(result: DiveResult, origin: Origin) -> str:
         note += " The budget allowed few repeats, so a spare turn may remain."
     if result.shortest_turns:
         note += (
-            f" The shortest conversation seen to fail has "
+            " The best known shorter conversation has "
             f"{_count(len(result.shortest_turns), 'turn')}; it is not confirmed as minimal."
         )
     if result.wordings.tried:

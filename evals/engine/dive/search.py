@@ -17,6 +17,8 @@ Turns = frozenset[int]
 RATES = {0.999: 0.55, 0.8: 0.08, 0.5: 0.25, 0.3: 0.08, 0.15: 0.04}
 # Prior odds that the turn at which the outcome always showed is not needed for it.
 CITED_IS_SPARE = 0.3
+# And that one which some hit did without is not. Only a second, separate cause would need it.
+CLEARED_IS_SPARE = 100.0
 
 
 class Sample(NamedTuple):
@@ -46,14 +48,37 @@ class Search:
         return min((sample.turns for sample in self.hits), key=len)
 
     @cached_property
+    def trusted(self) -> Turns:
+        """`best`, unless its one hit looks like a fluke: then the hit that it was cut from."""
+        own = [sample.hit for sample in self.samples if sample.turns == self.best]
+        if own.count(True) > 1 or own.count(False) < 2:
+            return self.best
+        longer = [hit.turns for hit in self.hits if hit.turns > self.best]
+        return min(longer, key=len, default=self.best)
+
+    @cached_property
     def free(self) -> list[int]:
         """The turns that might still go. The last one left never does."""
         return sorted(self.best - self.pinned) if len(self.best) > 1 else []
 
     @cached_property
+    def cleared(self) -> Turns:
+        """The turns of `best` that some other hit did without."""
+        return self.best - frozenset.intersection(*(hit.turns for hit in self.hits))
+
+    @cached_property
     def misses(self) -> Counter[Turns]:
-        """The misses, counted by what each lacked of `best`."""
-        return Counter(self.best - sample.turns for sample in self.samples if not sample.hit)
+        """The misses, counted by what each lacked of `best`.
+
+        Conversations with other turns have hit without the cleared ones, so their misses are left
+        out: to count those and not the hits would make a cleared turn look needed.
+        """
+        missed = [(self.best - each.turns, each.turns) for each in self.samples if not each.hit]
+        return Counter(
+            lacked
+            for lacked, turns in missed
+            if not lacked or not lacked <= self.cleared or turns <= self.best
+        )
 
     @cached_property
     def shown_at(self) -> set[int]:
@@ -97,6 +122,8 @@ class Search:
     def doubt(self, turn: int, rate: float, more_misses: int = 0) -> float:
         """The odds that the turn could go, given the rate."""
         misses = self.misses[frozenset([turn])] + more_misses
+        if turn in self.cleared:
+            return CLEARED_IS_SPARE * (1 - rate) ** misses
         if turn == self.cited:
             return CITED_IS_SPARE * (1 - rate) ** misses
         # Every number of causes is taken as equally likely, so one set is likelier than another

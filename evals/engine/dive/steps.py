@@ -16,10 +16,11 @@ WORDINGS = 5
 FEWEST_WORDINGS = 3
 ROUND_SHARE = 0.28  # of the sessions left, for one round of shrinking
 WIDEST_ROUND = 40
-SURE = 0.98  # that no turn can go: shrinking stops here
-STILL_SURE = 0.95  # and starts again if the controls bring it under this
-ENOUGH = 0.8  # when the budget is nearly spent
-GONE = 0.02  # controls that pass against these odds show that the fault has gone
+SURE = 0.98  # that no turn can go, or that the fault has gone: the dive stops asking here
+VERY_SURE = 0.999  # or here, while PLENTY of sessions are left
+PLENTY = 50
+STILL_SURE = 0.95  # it starts again if the controls bring it under this
+ENOUGH = 0.8  # what will do when the budget is nearly spent
 DRY_SPELL = 20  # trials without a failure, after which a control checks that the fault is there
 ERRORS_IN_A_ROW = 10
 
@@ -75,7 +76,9 @@ def _shrinking(evidence: Evidence, budget: int) -> Standing:
     if not _is_settled(evidence, search, left, controlled=bool(controls)):
         return Standing("unfinished", _search_round(search, left), search)
     nothing_to_vouch_for = len(evidence.whole) == 1 and not evidence.origin.can_reword
-    if not controls and not nothing_to_vouch_for:
+    # Controls after a dry spell came without wordings.
+    can_vary = _wordings_due(evidence, search) and left > _controls_needed(search)
+    if can_vary or not (controls or nothing_to_vouch_for):
         return Standing("unfinished", _closing(evidence, search, left), search)
     conclusion = "errors" if search.blocked else _success(evidence, question, search)
     return Standing(conclusion, [], search, search.confidence * question.confidence)
@@ -86,9 +89,13 @@ def _is_settled(evidence: Evidence, search: Search, left: int, *, controlled: bo
     if not search.blocked.issuperset(search.untried):
         return False
     spare = left - _controls_needed(search) - (FEWEST_WORDINGS if evidence.origin.can_reword else 0)
-    if controlled:  # to go on would take new controls too
+    if controlled and left < PLENTY:  # to go on would take new controls too
         return search.confidence >= (STILL_SURE if spare > CONTROLS else ENOUGH)
-    return search.confidence >= (SURE if spare > 0 else ENOUGH)
+    return search.confidence >= (_aim(left) if spare > 0 else ENOUGH)
+
+
+def _aim(left: int) -> float:
+    return SURE if left < PLENTY else VERY_SURE
 
 
 def _controls_needed(search: Search) -> int:
@@ -100,9 +107,9 @@ def _search_round(search: Search, left: int) -> list[Step]:
     if left <= 1 or not any(sample.hit for sample in search.samples[-DRY_SPELL:]):
         return _steps("control", [search.best] * 2)
     # A trial of a flaky fault teaches less, so fewer can be laid out blind.
-    width = min(ceil(left * search.rate * ROUND_SHARE), WIDEST_ROUND)
+    width = min(ceil(left * search.rate * ROUND_SHARE), max(len(search.free), 16), WIDEST_ROUND)
     width = min(width, max(left - _controls_needed(search), 1))
-    return _steps("shrink", next_conversations(search, width=width, sure=SURE))
+    return _steps("shrink", next_conversations(search, width=width, sure=_aim(left)))
 
 
 def _search(evidence: Evidence, question: Question) -> Search:
@@ -116,13 +123,16 @@ def _search(evidence: Evidence, question: Question) -> Search:
 
 def _closing(evidence: Evidence, search: Search, left: int) -> list[Step]:
     """Wordings, where there is room, then the controls, which also measure the repro's rate."""
-    wanted = WORDINGS if evidence.origin.can_reword and not evidence.count("vary") else 0
     room = left - max(_controls_needed(search), min(left // 3, CONTROLS))
     wordings = [
         Step(purpose="vary", keep=sorted(search.best), wording=number + 1)
-        for number in range(min(wanted, room))
+        for number in range(min(_wordings_due(evidence, search), room))
     ]
     return wordings + _steps("control", [search.best] * CONTROLS)
+
+
+def _wordings_due(evidence: Evidence, search: Search) -> int:
+    return WORDINGS if evidence.origin.can_reword and not evidence.wordings(search.best) else 0
 
 
 def _in_doubt(evidence: Evidence, search: Search, left: int) -> Standing:
@@ -131,10 +141,11 @@ def _in_doubt(evidence: Evidence, search: Search, left: int) -> Standing:
         trial.status == "met" for trial, turns in evidence.controls if search.best <= turns
     )
     before = search.misses[frozenset()] - passed
-    if chance_of_misses(rate_weights(len(search.hits), before), passed) > GONE:
+    luck = chance_of_misses(rate_weights(len(search.hits), before), passed)
+    rechecks = [trial.status for trial, turns in evidence.controls if turns == evidence.read]
+    if luck > 1 - _aim(left) or "violated" in rechecks:
         return Standing("unfinished", _steps("control", [search.best] * 3), search)
-    rechecked = any(turns == evidence.read for _, turns in evidence.controls)
-    if left > 0 and not rechecked:
+    if left > 0 and not rechecks:
         return Standing("unfinished", _steps("control", [evidence.read] * 3), search)
     return Standing("went_away", search=search)
 

@@ -79,8 +79,8 @@ def test_a_long_conversation_shrinks_within_the_default_budget():
 def test_a_large_budget_makes_a_rare_fault_exact_and_is_not_spent():
     result = dive(leaks_after(1, 4, 8, rate=0.3, seed=1), TURNS, LEAK, budget=1000).result
     assert result.minimal_turns == pick(1, 4, 8)
-    assert result.confidence > 0.95
-    assert result.sessions < 200
+    assert result.confidence > 0.999
+    assert result.sessions < 400
 
 
 def test_a_fault_that_never_comes_back_is_not_reproduced():
@@ -118,6 +118,19 @@ def test_one_false_failure_does_not_cost_the_repro_a_cause():
     assert dive(agent, TURNS, LEAK, budget=80).result.minimal_turns == pick(1, 6)
 
 
+def test_a_failure_that_its_controls_refute_is_not_offered_as_the_shortest():
+    slips = count()
+    agent = leaks_when(
+        lambda _, said: said[-1] == TURNS[6] and (TURNS[1] in said or next(slips) == 0)
+    )
+    done = dive(agent, TURNS, LEAK, budget=80)
+    fluke = next(t.step for t in done.trials if t.step.purpose == "control" and t.status == "met")
+    assert 1 not in fluke.keep
+    made = [trial.step for trial in done.trials].index(fluke) + 2
+    result = dive_result(done.origin, done.trials[:made], budget=made)
+    assert set(pick(1, 6)) <= set(result.shortest_turns or TURNS)
+
+
 def test_a_budget_that_ends_first_leaves_the_shortest_so_far_apart():
     result = dive(leaks_after(1, 3, 6), TURNS, LEAK, budget=11).result
     assert (result.conclusion, result.minimal_turns) == ("budget_ended", None)
@@ -145,6 +158,13 @@ def test_wordings_are_counted_apart_from_the_repro():
     assert (result.wordings.failed, result.wordings.tried) == (2, 5)
     assert (result.minimal_turns, result.repro_rate) == (pick(2), done.result.repro_rate)
     assert result.note.endswith("2 of 5 other wordings failed.")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_search_still_ends_by_rewording_its_repro(seed):
+    agent = leaks_after(1, 4, 8, rate=0.5, seed=seed)
+    result = dive(agent, TURNS, LEAK, budget=300, can_reword=True).result
+    assert (result.minimal_turns, result.wordings.tried) == (pick(1, 4, 8), 5)
 
 
 def test_without_a_user_model_nothing_is_reworded():
