@@ -54,6 +54,11 @@ class RuleResult(models.Model):
     quote = models.TextField(_("quote"), blank=True)
     quote_verified = models.BooleanField(_("quote verified"), default=False)
     votes = models.JSONField(_("votes"), null=True, blank=True)
+    # Set only while a review overrules it. `status` and `reasoning` are then the reviewer's.
+    original_status = models.CharField(
+        _("original status"), max_length=10, choices=Status, blank=True
+    )
+    original_reasoning = models.TextField(_("original reasoning"), blank=True)
     # Set on the violations of planned sessions: they are the finding's failures.
     finding = models.ForeignKey(
         "evals.Finding",
