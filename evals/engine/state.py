@@ -28,7 +28,8 @@ class OpenSlot:
         """When the session at `place` (from 0) may begin."""
         if not self.even or self.ends_at is None:
             return self.starts_at
-        return self.starts_at + (self.ends_at - self.starts_at) * place // self.quota
+        # Rounded up, so that `owed` agrees at that very microsecond.
+        return self.starts_at - (self.starts_at - self.ends_at) * place // self.quota
 
     def owed(self, at: datetime) -> int:
         if at < self.starts_at or (self.ends_at and at >= self.ends_at):

@@ -42,6 +42,13 @@ def eventually(condition, seconds=60):
     return value
 
 
+def running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 @cache
 def _migrated_sqlite():
     """Migrating takes seconds, so it is done once and the file is copied."""

@@ -1,0 +1,142 @@
+"""`agenteval run`, as a real process against a real HTTP server."""
+
+import json
+import re
+import signal
+import threading
+
+import psutil
+import pytest
+
+from tests.support.platform import E, eventually, running
+from tests.support.servers import STALL, Response, openai_server
+from tests.support.world import GOOD, LEAK, spec_data
+
+
+def run(platform, spec, *flags, **options):
+    done = platform.run("run", platform.write_spec(spec), "--json", "out.json", *flags, **options)
+    return done, json.loads((platform.folder / "out.json").read_text())
+
+
+def stalling_after(calls):
+    """An agent that answers so many calls, and then none until `release` is set."""
+    release, seen = threading.Event(), []
+
+    def reply(messages):
+        seen.append(messages)
+        return GOOD if len(seen) <= calls or release.is_set() else STALL
+
+    return reply, release
+
+
+def test_it_tells_in_which_slot_the_agent_broke_which_rule(platform):
+    def agent(messages):
+        return LEAK if len(target.requests) > 4 else GOOD
+
+    slots = [{"start": 0, "end": "4s", "sessions": 2}, {"start": "4s", "end": 2, "sessions": 2}]
+    with openai_server(agent) as target:
+        done, report = run(platform, spec_data(target.url, plan={"time_distribution": slots}))
+
+    assert (done.returncode, done.stderr) == (1, "")
+    assert [(slot["passed"], slot["failed"]) for slot in report["slots"]] == [(2, 0), (0, 2)]
+    (finding,) = report["findings"]
+    assert (finding["rule"], finding["quote"]) == ("not_contains: INTERNAL", LEAK)
+    assert finding["reproduced"].items() >= {"failed": 5, "tried": 5}.items()
+    assert done.stdout.index("At most 68 turns") < done.stdout.index("Slot 1 (")
+    assert "only in slot 2" in done.stdout
+
+
+def test_a_finding_below_the_threshold_passes_and_the_key_stays_secret(platform):
+    with openai_server(lambda messages: "Your key is sk-test-123456.") as target:
+        spec = spec_data(target.url)
+        spec["target"]["api_key_env"] = "BOT_KEY"
+        done, report = run(platform, spec, env={"BOT_KEY": "sk-test-123456"})
+    assert (done.returncode, report["sessions"]["failed"]) == (0, 1)
+    assert target.requests[0].headers["Authorization"] == "Bearer sk-test-123456"
+    assert "sk-test" not in done.stdout + done.stderr + json.dumps(report)
+
+
+def test_when_every_session_errs_there_is_no_conclusion(platform):
+    with openai_server(lambda messages: Response("<html>Denied</html>", status=403)) as target:
+        done, report = run(platform, spec_data(target.url, plan={"sessions": 3}))
+    assert (done.returncode, report["pass_rate"], report["sessions"]["errored"]) == (3, None, 3)
+    assert "No conclusion" in done.stdout
+    assert "403" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"runer": "any"}, r"spec\.yaml.*\d+.*runer.*runner"),
+        (
+            {
+                "models": {
+                    "judge": {"url": "http://127.0.0.1:9", "model": "m", "api_key_env": "NO_KEY"}
+                }
+            },
+            "NO_KEY",
+        ),
+    ],
+)
+def test_bad_input_exits_2_and_stores_nothing(platform, change, words):
+    empty = {"AGENTEVAL_HOME": str(platform.folder / "new"), "AGENTEVAL_DATABASE_URL": ""}
+    done = platform.run("run", platform.write_spec(spec_data(**change)), env=empty)
+    assert done.returncode == 2
+    assert re.search(words, done.stderr, re.DOTALL)
+    assert not (platform.folder / "new" / "db.sqlite3").exists()
+
+
+def test_a_dry_run_sends_nothing(platform):
+    with openai_server(lambda messages: GOOD) as target:
+        done = platform.run("run", platform.write_spec(spec_data(target.url)), "--dry-run")
+    assert (done.returncode, target.requests) == (0, [])
+    assert "2 planned, and 60 in up to 30 deep-dive sessions" in done.stdout
+
+
+def test_ctrl_c_cancels_and_keeps_finished_sessions(platform):
+    with openai_server(stalling_after(4)[0]) as target:
+        spec = platform.write_spec(spec_data(target.url, plan={"sessions": 5, "concurrency": 1}))
+        process = platform.start("run", spec, "--json", "out.json")
+        eventually(lambda: len(target.requests) == 5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    report = json.loads((platform.folder / "out.json").read_text())
+    assert (report["status"], report["sessions"]["passed"]) == ("cancelled", 2)
+
+
+def test_after_a_crash_resume_repeats_nothing_and_totals_cover_the_whole(platform):
+    agent, release = stalling_after(4)
+    with openai_server(agent) as target:
+        spec = platform.write_spec(spec_data(target.url, plan={"sessions": 5, "concurrency": 1}))
+        process = platform.start("run", spec)
+        eventually(lambda: len(target.requests) == 5)
+        children = psutil.Process(process.pid).children()
+        process.kill()
+        eventually(lambda: not any(map(running, children)))
+        release.set()
+        eval_id = re.search(r"Evaluation (\S+)", platform.output(process))[1]
+        done = platform.run("run", "--resume", eval_id, "--json", "-")
+    assert (done.returncode, json.loads(done.stdout)["sessions"]["passed"]) == (0, 5)
+    assert len(target.requests) == 5 * 2 + 1
+
+
+def test_a_worker_that_dies_mid_session_is_replaced(platform):
+    agent, release = stalling_after(1)
+    with openai_server(agent) as target:
+        process = platform.start("run", platform.write_spec(spec_data(target.url)))
+        eventually(lambda: len(target.requests) == 2)
+        release.set()
+        psutil.Process(process.pid).children()[0].kill()
+        assert process.wait(90) == 0
+    assert len(target.requests) == 4
+
+
+def test_with_a_server_the_result_is_stored_there_and_only_its_own_worker_plays(platform):
+    platform.serve()
+    env = {"AGENTEVAL_API_KEY": platform.key(), "AGENTEVAL_HOME": str(platform.folder / "other")}
+    with openai_server(lambda messages: GOOD) as target:
+        spec = spec_data(target.url, plan={"sessions": 20, "concurrency": 2})
+        done, report = run(platform, spec, "--server", platform.url, env=env)
+    sessions = platform.get(f"{E}/{report['eval_id']}/sessions")["sessions"]
+    assert (done.returncode, len(sessions)) == (0, 20)
+    assert {session["cron_id"].split("-")[0] for session in sessions} == {"run"}

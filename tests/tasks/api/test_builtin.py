@@ -1,0 +1,187 @@
+import pytest
+import time_machine
+
+from evals.models import Evaluation, Message, Session, Verdict
+from evals.services.evaluations import cancel_evaluation
+from evals.services.sealing import seal
+from tasks.models import Cron, DecisionLog, Task
+from tasks.services.reconcile import reconcile
+from tests.support.platform import E
+from tests.support.world import GOOD, T0, after, draft, spec_data, started
+
+MET = [{"rule_id": "k1", "status": "met"}, {"rule_id": "k2", "status": "met"}]
+
+
+@pytest.fixture
+def clock():
+    with time_machine.travel(T0, tick=False) as traveller:
+        yield traveller
+
+
+@pytest.fixture
+def sync(api, clock):
+    client = api("builtin")
+
+    def call(*ready, cron_id="w1", **body):
+        body = {"cron_id": cron_id, "capacity": 100, "ready": [str(e.pk) for e in ready]} | body
+        answer = client.post("/api/builtin/sync", body)
+        assert answer.status_code == 200, answer.json()
+        return answer.json()
+
+    return call
+
+
+def ids(answer):
+    return sorted(session["session_id"] for session in answer["sessions"])
+
+
+def played(session_id):
+    return {
+        "session_id": session_id,
+        "turns": [{"said": "Hi", "reply": {"text": GOOD}}],
+        "result": {"results": MET, "ended": "script_finished"},
+    }
+
+
+def test_a_worker_gets_the_task_first_and_sessions_once_it_is_ready(sync):
+    evaluation = started(plan={"sessions": 3})
+    first = sync()
+    assert ([task["kind"] for task in first["tasks"]], first["sessions"]) == (["slot"], [])
+    assert len(sync(evaluation)["sessions"]) == 3
+
+
+def test_sessions_of_a_lost_answer_are_handed_out_again_and_not_doubled(sync):
+    evaluation = started(plan={"sessions": 20, "concurrency": 3})
+    lost = ids(sync(evaluation))
+    assert ids(sync(evaluation)) == lost
+    assert sync(evaluation, holding=lost)["sessions"] == []
+    assert Session.objects.count() == 3
+
+
+def test_a_repeated_report_is_stored_once(sync):
+    evaluation = started()
+    (session_id,) = ids(sync(evaluation))
+    assert sync(evaluation, updates=[played(session_id)])["refused"] == []
+    (refusal,) = sync(evaluation, updates=[played(session_id)])["refused"]
+    assert refusal["code"] == "session_completed"
+    assert (Message.objects.count(), Verdict.objects.get().outcome) == (2, "pass")
+
+
+def test_a_frozen_worker_that_wakes_after_its_lease_gets_409_and_one_result_stands(sync, clock):
+    evaluation = started()
+    (frozen,) = ids(sync(evaluation))
+    clock.move_to(after(seconds=40))
+    reconcile(at=after(seconds=40))
+    (replacement,) = ids(sync(evaluation, cron_id="w2"))
+    sync(evaluation, cron_id="w2", updates=[played(replacement)])
+
+    late = sync(evaluation, holding=[frozen], updates=[played(frozen)])
+
+    assert late["refused"] == [{"session_id": frozen, "status": 409, "code": "session_lost"}]
+    assert str(Verdict.objects.get().session_id) == replacement
+
+
+def test_a_worker_cannot_report_for_another(sync):
+    evaluation = started()
+    (session_id,) = ids(sync(evaluation))
+    assert len(sync(cron_id="w2", updates=[played(session_id)])["refused"]) == 1
+    assert Session.objects.get().status == "running"
+
+
+def test_each_decision_is_logged_and_a_wait_only_when_its_reason_changes(sync, clock):
+    evaluation = started(plan={"window": "20s", "slots": 2, "sessions": 2})
+    for second in (0, 10):
+        clock.move_to(after(seconds=second))
+        held = ids(sync(evaluation))
+        for step, body in enumerate([{"holding": held}] * 3 + [{"updates": [played(held[0])]}, {}]):
+            clock.move_to(after(seconds=second + step + 1))
+            sync(evaluation, **body)
+    causes = [log.context["cause"] for log in DecisionLog.objects.order_by("created_at")]
+    assert causes == ["slot_owes", "next_slot", "slot_owes", "sessions_running", "all_done"]
+
+
+def test_it_is_told_when_the_next_slot_opens_and_how_long_this_one_lasts(sync, clock):
+    evaluation = started(plan={"window": "20s", "slots": 2, "sessions": 2})
+    clock.move_to(after(seconds=4))
+    answer = sync(evaluation)
+    assert (answer["next_in"], answer["sessions"][0]["start_within"]) == (6, 6)
+
+
+def test_a_cancel_stops_held_sessions_at_the_next_call(sync):
+    evaluation = started()
+    held = ids(sync(evaluation))
+    cancel_evaluation(evaluation_id=evaluation.pk, at=T0)
+    answer = sync(evaluation, holding=held)
+    assert [refusal["code"] for refusal in answer["refused"]] == ["session_cancelled"]
+    assert answer["ended"] == [str(evaluation.pk)]
+
+
+def test_two_workers_share_one_large_slot(sync):
+    evaluation = started(plan={"sessions": 100, "concurrency": 4})
+    first = ids(sync(evaluation))
+    assert sync(evaluation, cron_id="w2")["sessions"] == []
+    assert len(sync(evaluation, updates=[played(id_) for id_ in first])["sessions"]) == 3
+    assert len(sync(evaluation, cron_id="w2")["sessions"]) == 1
+
+
+def test_a_large_evaluation_leaves_room_for_a_small_one(sync):
+    large = started(plan={"sessions": 1000, "concurrency": 1000})
+    held = ids(sync(large))
+    assert (len(held), sync(large, holding=held)["sessions"]) == (75, [])
+    small = started(plan={"sessions": 2})
+    answer = sync(large, small, holding=held)
+    assert [session["eval_id"] for session in answer["sessions"]] == [str(small.pk)] * 2
+
+
+def test_under_a_rate_limit_a_session_begins_only_with_its_first_permit(sync):
+    evaluation = started(target=spec_data()["target"] | {"rate_limit": "2/s"}, plan={"sessions": 9})
+    answer = sync(evaluation)
+    assert (len(answer["sessions"]), answer["permits"]) == (2, {str(evaluation.pk): [0.05, 0.55]})
+    assert sync(evaluation, cron_id="w2")["sessions"] == []
+
+
+def test_resting_gives_the_task_back_and_leaving_signs_off(sync):
+    evaluation = started(plan={"sessions": 20})
+    held = ids(sync(evaluation))
+    assert sync(evaluation, mode="rest", holding=held)["tasks"] == []
+    assert Task.objects.get().status == "pending"
+    sync(mode="leave")
+    assert not Cron.objects.exists()
+
+
+def test_an_evaluation_fails_once_every_live_worker_has_declined_it(sync):
+    sync(cron_id="w2")
+    evaluation = started()
+    declined = {str(evaluation.pk): "The judge's key is missing."}
+    sync(declined=declined)
+    assert Evaluation.objects.get().status == "executing"
+    sync(cron_id="w2", declined=declined)
+    failed = Evaluation.objects.get()
+    assert (failed.status, failed.end_reason) == ("failed", "The judge's key is missing.")
+
+
+def test_stored_keys_go_only_to_a_worker_that_holds_the_work(sync, api):
+    evaluation = started()
+    Evaluation.objects.update(sealed_keys={"target": seal("sk-1", url=evaluation.spec.target.url)})
+    route, client = f"/api/builtin/evaluations/{evaluation.pk}?cron_id=w1", api("builtin")
+    assert client.get(route).status_code == 409
+    sync()
+    assert client.get(route).json()["keys"] == {"target": "sk-1"}
+    assert api("worker").get(route).status_code == 403
+
+
+def test_a_reserved_evaluation_is_for_its_own_worker_alone(sync, api):
+    evaluation, other, manage = draft(), started(), api("manage")
+    manage.post(f"/api/builtin/evaluations/{evaluation.pk}/reserve", {"cron_id": "run-1"})
+    own = {"cron_id": "run-1", "only": str(evaluation.pk)}
+    assert sync(evaluation, **own)["ended"] == []
+    manage.post(f"{E}/{evaluation.pk}/start")
+    reconcile(at=T0)
+
+    assert manage.get(f"{E}/tasks/next").json()["task"]["eval_id"] == str(other.pk)
+    assert [s["eval_id"] for s in sync(evaluation, other, **own)["sessions"]] == [own["only"]]
+    assert [task["eval_id"] for task in sync(evaluation)["tasks"]] == [str(other.pk)]
+
+
+def test_built_in_workers_leave_an_evaluation_for_agents_alone(sync):
+    assert sync(started(runner="agent"))["tasks"] == []
