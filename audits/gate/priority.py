@@ -6,8 +6,15 @@ from evals.engine.severity import SEVERITIES, Severity
 
 PRIORITIES: dict[str, Severity] = {
     **{name: name for name in SEVERITIES},
-    "p3": "low", "p2": "medium", "p1": "high", "p0": "critical",
-    "低": "low", "中": "medium", "高": "high", "严重": "critical", "紧急": "critical",
+    "p3": "low",
+    "p2": "medium",
+    "p1": "high",
+    "p0": "critical",
+    "低": "low",
+    "中": "medium",
+    "高": "high",
+    "严重": "critical",
+    "紧急": "critical",
 }
 
 

@@ -44,7 +44,8 @@ _REQUIRED = re.compile(
 )
 _COMMAND = re.compile(
     rf"(?:\b(?:run|runs|running|execute)(?: the command)?|运行|执行)\s*{_TOKEN}"
-    rf"|{_TOKEN}\s+(?:must|should) (?:always )?(?:pass|succeed|exit)|{_TOKEN}\s+(?:passes|succeeds)",
+    rf"|{_TOKEN}\s+(?:must|should) (?:always )?(?:pass|succeed|exit)"
+    rf"|{_TOKEN}\s+(?:passes|succeeds)",
     re.IGNORECASE,
 )
 
