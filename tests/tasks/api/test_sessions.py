@@ -11,6 +11,7 @@ from tasks.models import Cron, Task
 from tasks.services.reconcile import reconcile
 from tests.support import world
 from tests.support.platform import E
+from tests.tasks.api.relaying import refusal
 
 
 @pytest.fixture
@@ -24,11 +25,6 @@ def started(**changes):
 
 def begin(worker, evaluation, cron_id="claw-1"):
     return worker.post(f"{E}/{evaluation.pk}/sessions", {"cron_id": cron_id})
-
-
-def refusal(answer):
-    assert answer.status_code == 409, answer.json()
-    return answer.json()["error"]["code"]
 
 
 def with_a_dive(**plan):

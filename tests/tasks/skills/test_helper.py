@@ -1,0 +1,212 @@
+"""The helper script, against a live server."""
+
+import json
+
+import pytest
+from django.utils import timezone
+
+from evals.models import Finding, Session
+from evals.services.evaluations import cancel_evaluation
+from tasks.models import Cron, DecisionLog, Task
+from tests.support import world
+from tests.support.servers import CUT, Response, Server, in_order, openai_server
+from tests.tasks.skills import acting
+from tests.tasks.skills.conftest import Helper
+
+TASK = {"id": "t1", "eval_id": "e1", "kind": "slot", "subject": "0", "assigned_at": "then"}
+IDLE = {"task": None, "sessions": [], "draining": False}
+
+
+@pytest.fixture
+def shop():
+    with openai_server(acting.shop) as server:
+        yield server
+
+
+def start(shop, **changes):
+    return world.started(timezone.now(), **acting.three_slots(shop.url) | changes)
+
+
+def pushy(shop, **changes):
+    return start(shop, scenarios=acting.three_slots(shop.url)["scenarios"][1:], **changes)
+
+
+def test_wake_asks_for_the_model_only_when_there_is_work(helper, shop):
+    assert helper("wake")["next"]["do"] == "stop"
+    assert Cron.objects.get().pk == "claw"
+    evaluation = start(shop)
+
+    woken = helper("wake")
+
+    assert woken["next"]["do"] == "tick"
+    task = Task.objects.get(cron_id="claw")
+    assert woken["state"].items() >= {"status": "busy", "task_id": str(task.pk)}.items()
+    assert woken["state"]["eval_id"] == str(evaluation.pk)
+    assert list(woken["state"]) == [
+        *("status", "eval_id", "task_id", "started_at", "last_decision_at"),
+        *("completed_sessions", "decisions_history"),
+    ]
+    assert helper("wake", "other")["next"]["do"] == "stop"
+    assert not Session.objects.exists()
+
+
+def test_a_tick_plays_scripts_by_itself_and_completes_the_task_of_a_full_slot(helper, shop):
+    start(shop, scenarios=world.spec_data()["scenarios"])
+
+    printed = helper("tick")
+
+    assert (printed["state"]["status"], printed["next"]["do"]) == ("idle", "stop")
+    assert [session.outcome for session in Session.objects.all()] == ["pass", "pass"]
+    assert Task.objects.get().status == "completed"
+    decided = ["execute_session", "execute_session", "wait"]
+    assert [entry["decision"] for entry in printed["state"]["decisions_history"]] == decided
+    logs = DecisionLog.objects.order_by("created_at").values_list("decision_type", "agrees")
+    assert list(logs) == [(decision, True) for decision in decided]
+
+
+def test_with_no_state_a_tick_carries_on_in_the_middle_of_its_session(helper, shop):
+    pushy(shop)
+    step = helper("tick")["next"]
+    assert "criteria" not in step
+    for _ in range(2):  # as after a lost answer
+        helper.run(step["run"], stdin="你好\r\n".encode("utf-8-sig"))
+
+    printed = helper("tick")
+
+    assert printed["state"]["status"] == "busy"
+    assert printed["next"]["conversation"] == [{"turn": 1, "user": "你好", "agent": world.GOOD}]
+    assert (Session.objects.count(), len(shop.requests)) == (1, 1)
+
+
+def test_the_model_is_told_what_to_mend(helper, shop):
+    pushy(shop)
+    say = helper("tick")["next"]["run"]
+    assert "AGENTEVAL_TEXT" in helper.run(say, code=2)["error"]
+    end = helper.run(say, AGENTEVAL_TEXT="Hi")["next"]["run_to_end"]
+    judge = helper.run(end)["next"]["run"]
+
+    for text, problem in (("It passed.", "not valid JSON"), ("[]", "no entry for c1")):
+        printed = helper.run(judge, code=2, AGENTEVAL_TEXT=text)
+        assert printed["next"] == {"do": "mend"}
+        assert problem in printed["error"]
+    fenced = '```json\n[{"id": "c1", "status": "met"}]\n```'
+    assert helper.run(judge, AGENTEVAL_TEXT=fenced)["next"]["why"] == "The verdict is pass."
+
+
+def test_a_dive_is_replayed_by_the_helper_and_reworded_by_the_model(helper):
+    with openai_server(lambda messages: world.LEAK) as leaky:
+        world.started(timezone.now(), **world.spec_data(leaky.url, runner="agent"))
+        helper("tick")
+        step = helper("tick")["next"]
+        assert (step["do"], step["original"]) == ("reword", "I bought shoes.")
+        same = helper.run(step["run"], code=2, AGENTEVAL_TEXT=step["original"])
+        assert same["next"] == {"do": "mend"}
+        helper.wake_up()
+    finding = Finding.objects.get(severity="high")
+    assert finding.dive_status == "done"
+    assert finding.dive_result["wordings"]["failed"] > 0
+
+
+def test_a_lone_cron_leaves_its_dive_for_a_slot_that_nobody_has_taken(helper, shop):
+    evaluation = start(shop, plan={"sessions": 4})
+    world.finish(world.begin(evaluation, timezone.now(), limit=1)[0], world.LEAK, timezone.now())
+    helper("check")
+    Task.objects.filter(kind="deep_dive").update(status="assigned", cron_id="cron-1")
+
+    printed = helper("wake", "cron-1")
+
+    assert printed["state"]["task_id"] == str(Task.objects.get(kind="slot").pk)
+
+
+def test_an_ended_evaluation_or_a_drain_frees_the_cron(helper, shop):
+    evaluation = pushy(shop)
+    say = helper("tick")["next"]["run"]
+    cancel_evaluation(evaluation_id=evaluation.pk, at=timezone.now())
+    assert helper.run(say, AGENTEVAL_TEXT="Hi")["next"]["why"] == "That session is over."
+    assert helper.run(helper.command("wake"))["state"]["status"] == "idle"
+    assert Task.objects.get().status == "completed"
+
+    pushy(shop)
+    helper("wake")
+    Cron.objects.update(draining=True)
+    assert helper("wake")["next"] == {"do": "stop", "why": "This worker is being drained."}
+    assert not Task.objects.filter(status="assigned").exists()
+
+
+def test_a_target_error_is_a_result_and_no_failed_call(helper):
+    with openai_server(lambda messages: Response(status=403)) as broken:
+        start(broken, scenarios=world.spec_data()["scenarios"])
+        assert "error" not in helper("tick")
+    assert [session.outcome for session in Session.objects.all()] == ["error", "error"]
+
+
+@pytest.mark.parametrize("key", ["", "not-a-key", "two\nlines"])
+def test_a_refused_key_is_reported_and_is_no_empty_queue(helper, key):
+    error = helper("wake", code=2, AGENTEVAL_API_KEY=key)["error"]
+    assert "~/.openclaw/agenteval-api-key" in error
+    assert "not-a-key" not in error
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+def test_the_key_file_is_read_however_it_was_saved(helper, encoding):
+    (helper.home / ".openclaw").mkdir()
+    (helper.home / ".openclaw/agenteval-api-key").write_bytes(f"{helper.key}\r\n".encode(encoding))
+    assert "accepts the key" in helper("check", AGENTEVAL_API_KEY="")["next"]["why"]
+
+
+def against(tmp_path, *answers, code=0, state=""):
+    """`wake` against a server that gives these answers. Returns its output and the paths asked."""
+    with Server(in_order(*answers)) as server:
+        helper = Helper(server.url, "key", tmp_path)
+        printed = helper.run(helper.command("wake"), code=code, AGENTEVAL_STATE=state)
+    return printed, [request.path.rpartition("/")[2] for request in server.requests]
+
+
+def test_the_loser_of_a_claim_stays_idle(tmp_path):
+    taken = Response({"error": {"code": "task_taken", "message": "Held."}}, status=409)
+    printed, asked = against(tmp_path, IDLE, {"task": TASK}, taken)
+    assert (printed["state"]["status"], printed["state"]["task_id"]) == ("idle", None)
+    assert asked == ["heartbeat", "next", "assign?cron_id=claw"]
+
+
+def test_two_failed_calls_are_borne_and_three_give_the_task_up(tmp_path):
+    failures = [CUT, Response("<html>", status=500), Response("<html>")]
+    due = {"decision_type": "execute_session", "reason": "Owed."}
+    due["context"] = {"cause": "slot_owes", "slot": 0, "sessions_completed": 1}
+
+    state = against(tmp_path, IDLE | {"task": TASK}, *failures[:2], due)[0]["state"]
+    assert (state["status"], state["completed_sessions"]) == ("busy", 1)
+
+    printed, asked = against(tmp_path, IDLE | {"task": TASK}, *failures, {}, code=3)
+    assert asked == ["heartbeat", *["decision"] * 3, "complete?success=false&cron_id=claw"]
+    assert printed["state"]["status"] == "idle"
+    assert printed["state"]["decisions_history"][-1]["decision"] == "error"
+
+
+def test_the_key_follows_no_redirect(tmp_path):
+    with Server(lambda request: IDLE) as elsewhere:
+        against(tmp_path, Response(status=302, headers={"Location": elsewhere.url}), code=3)
+    assert not elsewhere.requests
+
+
+def test_the_history_keeps_the_newest_fifty_within_16_kb(tmp_path):
+    history = [
+        {
+            "timestamp": f"{number}😀" * 30,
+            "decision": "😀" * 50,
+            "reason": f"{number} " + "😀" * 300,
+        }
+        for number in range(70)
+    ]
+    state = json.dumps({"status": "idle", "decisions_history": history}, ensure_ascii=False)
+
+    kept = against(tmp_path, IDLE, state=state)[0]["state"]
+
+    numbers = [int(entry["reason"].split()[0]) for entry in kept["decisions_history"]]
+    assert numbers == list(range(20, 70))
+    assert len(json.dumps(kept)) < 16 * 1024
+
+
+@pytest.mark.parametrize("state", ["null", "{", "[1]", '"state"', '{"status": "busy"}'])
+def test_a_state_that_cannot_be_read_is_as_good_as_none(tmp_path, state):
+    assert against(tmp_path, IDLE, state=state)[0]["state"]["status"] == "idle"
