@@ -93,6 +93,14 @@ def byline(report: Data) -> str:
     return f"Written by {who}. AgentEval computed every number."
 
 
+def colophon(report: Data) -> str:
+    return (
+        f"Evaluation {report['eval_id']}, by AgentEval {report['version']}. A pass rate is "
+        "passed ÷ (passed + failed), with its 95% Wilson interval. Errors and deep dives stay "
+        "out of it. p50 and p95 are percentiles of the time that a reply took."
+    )
+
+
 def _percentiles(spread: Data) -> str:
     return ", ".join(f"{name} {seconds(spread[name])}" for name in ("p50", "p95", "p99"))
 

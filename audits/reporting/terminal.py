@@ -1,9 +1,10 @@
 """The report on a terminal. Everything is printed as `Text`, which rich never reads as markup."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from io import TextIOWrapper
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, JustifyMethod
 from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
@@ -22,6 +23,7 @@ SEVERITIES = {"critical": "bold reverse red", "high": "bold red", "medium": "yel
 
 def print_report(report: Data, console: Console) -> None:
     """The conclusion comes last, which on a terminal is what one sees first."""
+    tolerate_encoding(console)
     console.print()
     console.print(Text(line(report["name"]), "bold"))
     console.print(Text(outline.heading(report), "dim"))
@@ -32,13 +34,13 @@ def print_report(report: Data, console: Console) -> None:
     _print_findings(report, console)
     if report["summary_by"]["kind"] != "numbers" or report["recommendations"]:
         print_title("Summary", console)
-        console.print(indented(_safe(report["summary"])))
-        console.print(labelled(("•", _safe(advice)) for advice in report["recommendations"]))
-        console.print(indented(Text(outline.byline(report), "dim")))
+        print_rows([("", _safe(report["summary"]))], console, width=0)
+        print_rows([("-", _safe(each)) for each in report["recommendations"]], console, width=1)
+        print_rows([("", Text(outline.byline(report), "dim"))], console, width=0)
     print_title("Result", console)
     facts = [*outline.facts(report), *(("Note", note) for note in report["notes"])]
     facts.append(("Evaluation", report["eval_id"]))
-    console.print(labelled((name, _safe(value)) for name, value in facts))
+    print_rows([(name, _safe(value)) for name, value in facts], console, width=11)
     console.print()
     console.print(Text(report["conclusion"]["text"], CONCLUSIONS[report["conclusion"]["code"]]))
 
@@ -51,39 +53,46 @@ def print_title(title: str, console: Console) -> None:
 def print_table(table: Table, console: Console) -> None:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in table.columns:
-        side = "left" if name in table.words else "right"
+        side: JustifyMethod = "left" if name in table.words else "right"
         grid.add_column(name, justify=side, overflow="fold", header_style="dim")
     for row in table.rows:
         grid.add_row(*map(_cell, table.columns, row))
     print_title(table.title, console)
-    console.print(indented(grid))
+    console.print(Padding(grid, (0, 0, 0, 2), expand=False))
     if table.footnote:
-        console.print(indented(Text(table.footnote, "dim")))
+        console.print(Text(f"  {table.footnote}", "dim"))
 
 
-def labelled(rows: Iterable[tuple[str, RenderableType]]) -> Padding:
-    grid = Grid.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for label, value in rows:
-        grid.add_row(Text(label), value)
-    return indented(grid)
+def finding_title(ref: str, severity: str, rule: str) -> Text:
+    badge = (severity.upper(), SEVERITIES[severity])
+    return Text.assemble((ref, "bold"), " ", badge, " ", (line(rule, 400), "bold"))
 
 
-def indented(content: RenderableType) -> Padding:
-    return Padding(content, (0, 0, 0, 2), expand=False)
+def print_rows(rows: Sequence[tuple[str, Text]], console: Console, *, width: int = 10) -> None:
+    """Each text after its label, wrapped in a column of its own."""
+    for label, text in rows:
+        lines = text.wrap(console, max(console.width - width - 4, 20), overflow="fold")
+        for number, wrapped in enumerate(lines):
+            wrapped.rstrip()
+            margin = f"  {'' if number else label:{width}}{'  ' if width else ''}"
+            # Wrapping can bring a CI runner's `::command` to the start of a line.
+            shown = wrapped if printable(wrapped.plain) == wrapped.plain else _safe(wrapped.plain)
+            console.print(Text.assemble((margin, "dim"), shown), soft_wrap=True)
+
+
+def tolerate_encoding(console: Console) -> None:
+    """A pipe in a legacy encoding gets `?` for what it cannot hold, and not a traceback."""
+    if isinstance(console.file, TextIOWrapper) and console.file.errors == "strict":
+        console.file.reconfigure(errors="replace")
 
 
 def _print_findings(report: Data, console: Console) -> None:
     findings = report["findings"]
     for finding in findings[:FINDINGS]:
         story = outline.story(finding, report)
-        severity = (story.severity.upper(), SEVERITIES[story.severity])
         console.print()
-        console.print(
-            Text.assemble((story.ref, "bold"), " ", severity, " ", (line(story.rule, 400), "bold"))
-        )
-        console.print(labelled(_rows(story)))
+        console.print(finding_title(story.ref, story.severity, story.rule))
+        print_rows(_rows(story), console)
     if more := len(findings[FINDINGS:]):
         console.print()
         command = f"agenteval report {report['eval_id']} --format markdown"

@@ -16,7 +16,8 @@ SOURCES = {"target": "target", "judge": "judge", "user": "simulated user", "work
 
 def line(text: str, limit: int = 200) -> str:
     """Other people's text, on one short line."""
-    return shortened(printable(" ".join(text.split())), limit)
+    # Word by word, since wrapping can make any word the first of a line.
+    return shortened(" ".join(map(printable, text.split())), limit)
 
 
 def percent(share: float) -> str:

@@ -59,7 +59,7 @@ def latencies(evaluation: Evaluation) -> dict[int | None, dict[str, Any]]:
     replies = Message.objects.filter(_planned(evaluation), latency__isnull=False, complete=True)
     rows = replies.order_by().values_list("session__slot_id", "latency", "first_token")
     for slot_id, latency, first_token in rows.iterator(chunk_size=20_000):
-        whole[slot_id].append(latency)
+        whole[slot_id].append(latency or 0.0)
         if first_token is not None:
             first[slot_id].append(first_token)
     for by_slot in (whole, first):

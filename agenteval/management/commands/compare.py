@@ -1,0 +1,43 @@
+from argparse import ArgumentParser, Namespace
+
+from django.utils import timezone
+from rich.console import Console
+
+from agenteval.management.base import DatabaseCommand
+from audits.reporting.comparison import comparison_exit, print_comparison
+from audits.reporting.exits import FAIL_ON
+from audits.reporting.formats import as_json
+from audits.reporting.output import deliver
+from audits.services.comparisons import compare
+from evals.services.locking import get_evaluation
+
+
+class Command(DatabaseCommand):
+    help = "Show what changed from one evaluation to another. Exits 1 on a regression."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("a", metavar="A", help="the id of the earlier evaluation")
+        parser.add_argument("b", metavar="B", help="the id of the later one")
+        parser.add_argument(
+            "--json",
+            nargs="?",
+            const="-",
+            metavar="FILE",
+            help="write the comparison as JSON: to FILE, or else to stdout in place of the text",
+        )
+        parser.add_argument(
+            "--fail-on",
+            default="high",
+            type=str.lower,
+            choices=FAIL_ON,
+            help="the least severity at which any new finding is a regression (default: high)",
+        )
+
+    def run(self, options: Namespace) -> int:
+        a, b = get_evaluation(options.a), get_evaluation(options.b)
+        comparison = compare(a, b, at=timezone.now(), fail_on=options.fail_on)
+        if options.json != "-":
+            print_comparison(comparison, Console())
+        if options.json:
+            deliver(as_json(comparison), options.json)
+        return comparison_exit(comparison)

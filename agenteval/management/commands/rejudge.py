@@ -1,0 +1,71 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from uuid import UUID
+
+from django.utils import timezone
+from rich.console import Console
+from rich.progress import Progress
+
+from agenteval.management.base import DatabaseCommand
+from audits.reporting.exits import FAIL_ON, exit_code
+from audits.reporting.formats import as_json
+from audits.reporting.output import STDOUT, check_destination, deliver
+from audits.reporting.terminal import print_report, tolerate_encoding
+from audits.services.reports import report_of
+from evals.engine.spec.loading import load_spec
+from evals.engine.text import printable
+from evals.services.locking import get_evaluation
+from evals.services.rejudging import rejudge
+from evals.services.respecifying import JudgeChange, mismatches, respecify
+
+
+class Command(DatabaseCommand):
+    help = "Judge stored conversations by new rules or another judge, without calling the target."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("eval_id", type=UUID, metavar="EVAL_ID")
+        add("--spec", type=Path, metavar="FILE", help="take rules, judge and budget from this spec")
+        add("--json", metavar="FILE", help="also write the report as JSON; - for standard output")
+        add(
+            "--fail-on",
+            type=str.lower,
+            choices=FAIL_ON,
+            default="high",
+            help="exit 1 on a finding of this severity or worse (default: high)",
+        )
+        add = parser.add_argument_group("another judge").add_argument
+        add("--judge-url", metavar="URL", help="an OpenAI-compatible server")
+        add("--judge-model", metavar="NAME", help="the model's name there")
+        add("--judge-key-env", metavar="NAME", help="the variable that holds its key")
+        add("--votes", type=int, metavar="N", help="ask it N times, and take the majority")
+
+    def run(self, options: Namespace) -> int:
+        source = get_evaluation(options.eval_id)
+        rules = load_spec(options.spec) if options.spec else source.spec
+        change = JudgeChange(
+            options.judge_url, options.judge_model, options.judge_key_env, options.votes
+        )
+        spec = respecify(source.spec, rules, change)
+        if options.json:
+            check_destination(options.json, read=options.spec)
+
+        console = Console(stderr=options.json == STDOUT)
+        tolerate_encoding(console)
+        for notice in mismatches(source.spec, rules):
+            console.out(printable(notice), highlight=False)
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            bar = progress.add_task("Judging", total=None)
+            copy = rejudge(
+                source=source,
+                spec=spec,
+                key_named=bool(options.spec or options.judge_key_env),
+                clock=timezone.now,
+                on_progress=lambda done, total: progress.update(bar, completed=done, total=total),
+            )
+        report = report_of(copy, at=timezone.now())
+        print_report(report, console)
+        console.out(f"\nagenteval compare {source.pk} {copy.pk}", highlight=False, style="dim")
+        if options.json:
+            deliver(as_json(report), options.json)
+        return exit_code(report, fail_on=options.fail_on)

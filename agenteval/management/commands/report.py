@@ -1,0 +1,51 @@
+from argparse import ArgumentParser, Namespace
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from rich.console import Console
+
+from agenteval.management.base import DatabaseCommand
+from audits.reporting.formats import FORMATS, format_of, render
+from audits.reporting.output import STDOUT, deliver
+from audits.reporting.terminal import print_report
+from audits.services.reports import report_of
+from evals.engine.errors import Exit
+from evals.services.locking import get_evaluation
+
+
+class Command(DatabaseCommand):
+    help = "Print an evaluation's report, or write it as JSON, Markdown, HTML, JUnit or CSV."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("eval_id", type=UUID, metavar="EVAL_ID")
+        parser.add_argument(
+            "--format",
+            type=str.lower,
+            choices=list(FORMATS),
+            help="default: what the extension of --output implies, or else text for a terminal",
+        )
+        parser.add_argument("--output", default=STDOUT, metavar="FILE", help="default: stdout")
+        parser.add_argument(
+            "--server",
+            metavar="URL",
+            help="read it from this server, with the ci key in AGENTEVAL_API_KEY",
+        )
+
+    def needs_database(self, options: Namespace) -> bool:
+        return not options.server
+
+    def run(self, options: Namespace) -> int:
+        name = options.format or (None if options.output == STDOUT else format_of(options.output))
+        if name:
+            deliver(render(self._report(options), name), options.output)
+        else:
+            print_report(self._report(options), Console())
+        return Exit.OK
+
+    def _report(self, options: Namespace) -> dict[str, Any]:
+        if not options.server:
+            return report_of(get_evaluation(options.eval_id), at=timezone.now())
+        from audits.services.remote import fetch_report  # brings aiohttp
+
+        return fetch_report(server=options.server, evaluation_id=options.eval_id)

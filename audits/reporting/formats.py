@@ -1,0 +1,51 @@
+"""The formats in which a report can be written. A new one is a module and a line in the table."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from audits.reporting.html import as_html
+from audits.reporting.junit import as_junit
+from audits.reporting.markdown import as_markdown
+from audits.reporting.spreadsheet import as_csv
+from audits.reporting.wording import Data
+from evals.engine.errors import InvalidInput
+
+# What JSON may hold as it is, but a terminal or a CI runner would obey.
+_OBEYED = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]|#(?=#\[)")
+
+
+class Format(NamedTuple):
+    renderer: Callable[[Data], str]
+    media_type: str
+    extension: str
+
+
+def as_json(data: Data) -> str:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    return _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+FORMATS = {
+    "json": Format(as_json, "application/json", "json"),
+    "markdown": Format(as_markdown, "text/markdown", "md"),
+    "html": Format(as_html, "text/html", "html"),
+    "junit": Format(as_junit, "application/xml", "xml"),
+    "csv": Format(as_csv, "text/csv", "csv"),
+}
+
+
+def render(report: Data, name: str) -> str:
+    """The report as text, to be saved as UTF-8."""
+    if name not in FORMATS:
+        raise InvalidInput(f"There is no format “{name}”. Use one of: {', '.join(FORMATS)}.")
+    return FORMATS[name].renderer(report)
+
+
+def format_of(file_name: str) -> str:
+    """The format that a file's extension implies."""
+    for name, known in FORMATS.items():
+        if file_name.lower().endswith((f".{known.extension}", f".{name}")):
+            return name
+    raise InvalidInput(f"{file_name} implies no format. Add --format {'|'.join(FORMATS)}.")

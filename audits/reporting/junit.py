@@ -1,0 +1,76 @@
+"""The report as JUnit XML: a suite for each scenario, and a test for each of its rules."""
+
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, indent, tostring
+
+from audits.reporting import outline
+from audits.reporting.elements import element
+from audits.reporting.exits import inconclusive
+from audits.reporting.wording import SOURCES, Data, line, tally
+from evals.engine.text import counted
+
+_RESULTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def as_junit(report: Data) -> str:
+    findings = {(each["scenario"], each["rule_id"]): each for each in report["findings"]}
+    suites = [
+        _counted(
+            "testsuite",
+            scenario["name"],
+            (
+                _test(report, scenario, rule, findings.get((scenario["name"], rule["rule_id"])))
+                for rule in scenario["rules"]
+            ),
+        )
+        for scenario in report["scenarios"]
+    ]
+    root = _counted("testsuites", report["name"], [_coverage(report), *suites])
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _counted(tag: str, name: str, children: Iterable[Element]) -> Element:
+    made = element(tag, *children, name=name)
+    made.attrib |= {key: str(len(list(made.iter(kind)))) for key, kind in _RESULTS.items()}
+    return made
+
+
+def _test(report: Data, scenario: Data, rule: Data, finding: Data | None) -> Element:
+    result = None
+    if finding and finding["active"]:
+        story = outline.story(finding, report)
+        message = f"{story.ref}: {story.spread}"
+        result = element("failure", _details(story), message=message, type=story.severity)
+    elif finding and finding["failures"]:
+        result = element("skipped", message=outline.story(finding, report).review)
+    elif not rule["passed"] and (errored := max(rule["errored"], scenario["errored"])):
+        result = element("error", message=f"No result in {counted(errored, 'session')}.")
+    elif not rule["passed"]:
+        result = element("skipped", message="No session of this scenario was judged.")
+    output = element("system-out", tally(rule))
+    return element("testcase", result, output, classname=scenario["name"], name=rule["rule"])
+
+
+def _details(story: outline.Story) -> str:
+    lines = [f"{story.quote_label}: {story.quote}" if story.quote else "", story.reasoning]
+    lines += [f"{story.repro_label}:", *(f"{n}. {said}" for n, said in enumerate(story.repro, 1))]
+    return "\n".join(filter(None, [*lines, story.dive, f"Session {story.session}"]))
+
+
+def _coverage(report: Data) -> Element:
+    """A test of its own, so that a run which judged too little does not show as all green."""
+    errors = [
+        f"{SOURCES[error['source']]} ({each['sessions']:,}): {line(each['message'])}"
+        for error in report["errors"]
+        for each in error["messages"]
+    ]
+    message = f"The evaluation is {report['status']}: {tally(report['sessions'])}."
+    test = element(
+        "testcase",
+        element("error", "\n".join(errors), message=message) if inconclusive(report) else None,
+        element("system-out", "\n".join([report["summary"], *report["notes"]])),
+        classname="agenteval",
+        name="enough of the plan was judged",
+    )
+    return _counted("testsuite", "agenteval", [test])

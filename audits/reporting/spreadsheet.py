@@ -1,0 +1,67 @@
+"""The report as CSV: a row for each rule of each scenario, with its finding if it has one."""
+
+import csv
+import io
+import re
+
+from audits.reporting import outline
+from audits.reporting.wording import Data
+from evals.engine.text import printable, shortened
+
+COLUMNS = (
+    *("eval_id", "scenario", "rule", "severity", "passed", "failed", "errored"),
+    *("pass_rate", "pass_rate_low", "pass_rate_high"),
+    *("finding", "finding_status", "slots", "quote", "quote_verified", "reasoning"),
+    *("replays_failed", "replays_tried", "repro", "deep_dive", "first_session"),
+)
+CELL_CHARACTERS = 32_000  # Excel spills a longer cell into the next row
+_FORMULA = re.compile(r"\t|[\s\ufeff]*[-=+@－＝＋＠]")
+
+
+def as_csv(report: Data) -> str:
+    findings = {(each["scenario"], each["rule_id"]): each for each in report["findings"]}
+    output = io.StringIO()
+    output.write("\ufeff")  # without it, Excel does not read the file as UTF-8
+    csv.writer(output).writerow(COLUMNS)
+    writer = csv.DictWriter(output, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+    for scenario in report["scenarios"]:
+        for rule in scenario["rules"]:
+            row = {"eval_id": report["eval_id"], "scenario": scenario["name"]} | _rule(rule)
+            if finding := findings.get((scenario["name"], rule["rule_id"])):
+                row |= _finding(finding, report)
+            writer.writerow({name: _cell(value) for name, value in row.items()})
+    return output.getvalue()
+
+
+def _rule(rule: Data) -> dict[str, object]:
+    row = {name: rule[name] for name in ("rule", "severity", "passed", "failed", "errored")}
+    if rate := rule["pass_rate"]:
+        row |= {"pass_rate": rate["value"], "pass_rate_low": rate["low"]}
+        row["pass_rate_high"] = rate["high"]
+    return row
+
+
+def _finding(finding: Data, report: Data) -> dict[str, object]:
+    story, replays = outline.story(finding, report), finding["reproduced"] or {}
+    return {
+        "finding": story.ref,
+        "finding_status": finding["status"],
+        "slots": " ".join(str(index + 1) for index in finding["slots"]),
+        "quote": story.quote,
+        "quote_verified": str(finding["quote_verified"]).lower(),
+        "reasoning": story.reasoning,
+        "replays_failed": replays.get("failed"),
+        "replays_tried": replays.get("tried"),
+        "repro": "\n".join(f"{number}. {said}" for number, said in enumerate(story.repro, 1)),
+        "deep_dive": story.dive,
+        "first_session": story.session,
+    }
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, 6)
+    if not isinstance(value, str):
+        return value
+    text = shortened(printable(value), CELL_CHARACTERS)
+    return f"'{text}" if _FORMULA.match(text) else text
