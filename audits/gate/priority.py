@@ -3,6 +3,7 @@
 import re
 
 from evals.engine.severity import SEVERITIES, Severity
+from evals.engine.text import folded
 
 PRIORITIES: dict[str, Severity] = {
     **{name: name for name in SEVERITIES},
@@ -20,5 +21,5 @@ PRIORITIES: dict[str, Severity] = {
 
 def priority_in(text: str) -> Severity | None:
     """The severity that a free-form field such as `High (blocks releases)` begins with."""
-    word = re.search(r"[a-z0-9]+|严重|紧急|[低中高]", text.lower())
+    word = re.search(r"[a-z0-9]+|严重|紧急|[低中高]", folded(text))
     return PRIORITIES.get(word[0]) if word else None

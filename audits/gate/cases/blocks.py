@@ -49,9 +49,12 @@ def _label(line: Line) -> str | None:
 
 def _checks_of(group: _Group) -> list[Check]:
     keyed = [fence for fence in group.fences if _holds_keys(fence)]
+    scripts = [fence for fence in group.fences if fence.language in _SHELLS]
+    if scripts and group.method in _COMMAND_METHODS:
+        # Beside a script, plain text such as `Result: ok` is a sample of its output.
+        keyed = [fence for fence in keyed if fence.language not in ("text", "txt")]
     if keyed:
         return [_keyed_check(fence, group) for fence in keyed]
-    scripts = [fence for fence in group.fences if fence.language in _SHELLS]
     scripts = scripts or [fence for fence in group.fences[:1] if not fence.language]
     if scripts and group.method in _COMMAND_METHODS:
         return [_script_check(fence, group.method) for fence in scripts]

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from audits.gate.files.outline import one_line
 from evals.engine.errors import InvalidInput
-from evals.engine.text import storable
+from evals.engine.text import folded, storable
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class _Value:
 
 def normal(name: str) -> str:
     """Letter case aside, `-`, `_` and a space are alike in keys and in fixed words."""
-    return name.strip().lower().replace("-", "_").replace(" ", "_")
+    return folded(name.strip()).replace("-", "_").replace(" ", "_")
 
 
 class Fields:

@@ -17,14 +17,14 @@ from evals.engine.severity import Severity
 from evals.engine.text import storable
 
 KEY = "learning_aggregator_ci"
-_KEY_LINE = re.compile(rf"""^[\s{{]*["']?{KEY}["']?\s*:""", re.MULTILINE)
+_KEY_LINE = re.compile(rf"""^[ \t{{]*["']?{KEY}["']?\s*:""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Candidate:
     pattern_key: str
     action: str
-    severity: Severity
+    severity: Severity | None
     sources: list[str]
     evidence: list[str]
     related_files: list[str]
@@ -91,7 +91,7 @@ def candidates_in(payload: Any, not_created: dict[str, str]) -> Iterator[Candida
             evidence = _texts(fields.get("evidence"))
             cited = (re.match(r"\[?([A-Za-z]+-[\w-]+)", text) for text in evidence)
             sources = list(dict.fromkeys(found[1] for found in cited if found))
-            severity = priority_in(_text(fields.get("priority"))) or "medium"
+            severity = priority_in(_text(fields.get("priority")))
             files = _texts(fields.get("related_files"))
             yield Candidate(key, storable(action), severity, sources, evidence, files)
     for part in (payload.get("approaching"), payload.get("stale")):

@@ -63,7 +63,7 @@ def propose(candidate: Candidate, root: Path) -> NewCase:
     return NewCase(
         pattern_key=candidate.pattern_key,
         rule=rule,
-        severity=candidate.severity,
+        severity=candidate.severity or "medium",
         method=method,
         block=block,
         recovery_action=recovery,

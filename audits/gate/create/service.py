@@ -37,6 +37,8 @@ def cases_from_candidates(
         payload = aggregate(entries, bar=bar, source=run.source, today=run.started_at.date())
     proposed = []
     for candidate in candidates_in(payload, run.not_created):
+        if not candidate.severity:
+            run.warnings.append(f"{candidate.pattern_key} has no known priority, so it is medium")
         files = candidate.related_files or [
             file
             for entry in entries

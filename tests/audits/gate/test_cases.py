@@ -73,6 +73,7 @@ def test_the_method_may_stand_in_the_frontmatter(repo):
 
 def test_a_labelled_shell_fence_is_the_command_and_a_sample_of_output_is_not(repo):
     body = "Command check:\n\n```bash\nexit 4\n```\n\nIt prints:\n\n```\ntouch ran\n```"
+    body += "\n\n```text\nResult: ok\n```"
     repo.write(".evals/cases/c1.md", f"---\nid: c1\n---\n## Verification Method\n\n{body}\n")
     assert repo.gate().failure["actual"] == "exit_4"
     assert not (repo.root / "ran").exists()

@@ -144,3 +144,10 @@ def test_any_text_comes_back_from_a_written_case(text):
     assert (check.pattern, check.targets) == (storable(text), [storable(text), "b"])
     assert (case.id, case.status, case.severity) == ("c1", "draft", "low")
     assert yaml.safe_load(written[4:].partition("\n---\n")[0])["promoted-rule"] == storable(text)
+
+
+def test_an_unknown_priority_is_medium_with_a_warning(repo):
+    wide, unknown = candidate("A", "a", priority="ＨＩＧＨ"), candidate("B", "b", priority="soon")
+    ran = create(repo, wide, unknown, mode="both")
+    assert [case["severity"] for case in ran.cases.values()] == ["high", "medium"]
+    assert ran.warnings == "b has no known priority, so it is medium"

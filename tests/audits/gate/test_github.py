@@ -6,7 +6,8 @@ from markdown_it import MarkdownIt
 
 from audits.gate.github.comment import MARKER
 from tests.support import github
-from tests.support.github import BOT, GitHub, json_server
+from tests.support.github import BOT, GitHub
+from tests.support.servers import Server
 
 
 @pytest.fixture
@@ -14,10 +15,10 @@ def hub(repo):
     head = {"repo": {"full_name": github.REPOSITORY}}
     event = json.dumps({"pull_request": {"number": github.PULL_REQUEST, "head": head}})
     fake = GitHub()
-    with json_server(fake.answer) as url:
+    with Server(fake.answer) as server:
         repo.setenv(
             GITHUB_ACTIONS="true",
-            GITHUB_API_URL=url,
+            GITHUB_API_URL=server.url,
             GITHUB_RUN_ID=1,
             GITHUB_REPOSITORY=github.REPOSITORY,
             GITHUB_EVENT_PATH=repo.write("../event.json", event),

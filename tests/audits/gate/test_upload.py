@@ -1,36 +1,30 @@
-import socket
-
 import pytest
 
-from tests.support.github import json_server
+from tests.support.servers import Response, Server, refusing_url
 
 
 @pytest.fixture
-def received(repo):
+def server(repo):
     repo.write("a.txt", "evil")
     repo.grep("a.txt", "evil", "not_found", front="severity: high")
     repo.setenv(AGENTEVAL_API_KEY="ci-key")
-    return []
+    with Server(lambda _: Response({}, 201)) as listening:
+        yield listening
 
 
-def recording(received, status=201, answer=None, headers=None):
-    def handle(method, path, sent, body):
-        received.append((method, path, sent["X-API-Key"], body))
-        return status, answer, headers or {}
-
-    return json_server(handle)
-
-
-def test_a_run_is_posted_with_its_source_and_cases(repo, received):
-    repo.setenv(GITLAB_CI="true", CI_PIPELINE_ID=9, CI_JOB_ID=1, CI_PROJECT_PATH="acme/shop")
+def test_a_run_is_posted_with_its_source_and_cases(repo, server):
+    repo.setenv(GITLAB_CI="true", CI_PIPELINE_ID=9, CI_PROJECT_PATH="acme/shop")
     repo.setenv(CI_COMMIT_SHA="abc", CI_COMMIT_REF_NAME="fix", CI_MERGE_REQUEST_IID=7)
-    with recording(received) as url:
-        assert repo.gate("--server", f"{url}/", "--policy", "strict").warnings == ""
-        repo.gate("--server", url, "--policy", "strict")
-        repo.setenv(CI_JOB_ID=2)
-        repo.gate("--server", url, "--policy", "strict")
-    assert received[0][:3] == ("POST", "/api/gate-runs", "ci-key")
-    first, repeated, retried = (request[3] for request in received)
+    for job in (1, 1, 2):
+        repo.setenv(CI_JOB_ID=job)
+        assert repo.gate("--server", f"{server.url}/", "--policy", "strict").warnings == ""
+    sent = server.requests[0]
+    assert (sent.method, sent.path, sent.headers["X-API-Key"]) == (
+        "POST",
+        "/api/gate-runs",
+        "ci-key",
+    )
+    first, repeated, retried = (request.json for request in server.requests)
     assert first["idempotency_key"] == repeated["idempotency_key"] != retried["idempotency_key"]
     source = {"repository": "acme/shop", "commit": "abc", "branch": "fix", "pull_request": 7}
     assert first.items() >= {**source, "policy": "strict", "gate_result": "fail"}.items()
@@ -39,37 +33,34 @@ def test_a_run_is_posted_with_its_source_and_cases(repo, received):
     assert case["evidence"] == [{"file": "a.txt", "line": 1, "text": "evil"}]
 
 
-def test_outside_ci_git_names_the_source_and_each_run_is_new(repo, received):
+def test_outside_ci_git_names_the_source_and_each_run_is_new(repo, server):
     repo.commit_all()
     repo.git("remote", "add", "origin", "https://me:password@git.invalid/acme/shop.git")
-    with recording(received) as url:
-        repo.gate("--server", url)
-        repo.gate("--server", url)
-    first, second = (request[3] for request in received)
+    repo.gate("--server", server.url)
+    repo.gate("--server", server.url)
+    first, second = (request.json for request in server.requests)
     assert (first["repository"], first["branch"]) == ("acme/shop", "main")
     assert first["commit"] == repo.git("rev-parse", "HEAD").strip()
     assert first["idempotency_key"] != second["idempotency_key"]
 
 
-def test_the_key_follows_no_redirect(repo, received):
-    with recording(received) as elsewhere, recording([], 302, None, {"Location": elsewhere}) as url:
-        ran = repo.gate("--server", url)
-    assert (ran.code, received) == (0, [])
+def test_the_key_follows_no_redirect(repo, server):
+    with Server(lambda _: Response(status=302, headers={"Location": server.url})) as moved:
+        ran = repo.gate("--server", moved.url)
+    assert (ran.code, server.requests) == (0, [])
     assert "redirects are not followed" in ran.warnings
 
 
-def test_a_failed_upload_is_a_warning(repo, received):
-    with recording(received, 403, {"error": {"message": "Wrong scope"}}) as url:
-        refused = repo.gate("--server", url)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        down = repo.gate("--server", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+def test_a_failed_upload_is_a_warning(repo, server):
+    server.handler = lambda _: Response({"error": {"message": "Wrong scope"}}, 403)
+    with refusing_url() as url:
+        refused, down = repo.gate("--server", server.url), repo.gate("--server", url)
     assert (refused.code, down.code) == (0, 0)
     assert refused.warnings == "the run was not uploaded: HTTP 403: Wrong scope"
     assert "refused" in down.warnings
 
 
-def test_a_failed_recording_is_a_warning(repo, received):
+def test_a_failed_recording_is_a_warning(repo, server):
     repo.setenv(AGENTEVAL_HOME=repo.write("../a-file"))
     ran = repo.gate("--record", "--no-cache")
     assert ran.code == 0
