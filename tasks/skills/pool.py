@@ -52,15 +52,17 @@ class Pool:
 
     def registration(self, number: int) -> list[str]:
         """The arguments of `openclaw`. The declaration key makes them safe to repeat."""
+        # By its path: OpenClaw lists no skills to a job whose tools are limited.
         message = (
-            f"Follow the skill {WORKER}. Your tick command is: "
+            f"Read and follow the skill in {self.skills_dir / WORKER / 'SKILL.md'}. "
+            "Your tick command is: "
             f"{shlex.join(self.helper('tick', number))}"
         )
         return [
             *("cron", "add", "--name", f"AgentEval {self.name} {number}"),
             *("--declaration-key", f"agenteval:{self.name}:{number}"),
             *("--trigger-script", str(self._wake_script(number))),
-            # Without the `process` tool, `exec` waits for a slow target and does not go behind.
+            # Without the `process` tool, `exec` waits for a slow target rather than detaching.
             *("--session", "isolated", "--tools", "exec,read", "--light-context", "--no-deliver"),
             *self.cron_options,
             *("--message", message, "--json"),

@@ -31,7 +31,11 @@ TRIES = 3
 HISTORY = 50
 TICK_SECONDS = 120  # after which a tick begins no further session, and hands back to the model
 REPLY_SECONDS = 1500  # the server enforces the target's own timeout; `exec` allows 1800
-EVALUATOR, ANALYST = "agenteval-intelligent-evaluator", "agenteval-intelligent-analyst"
+SCRIPT = Path(__file__).absolute()
+EVALUATOR, ANALYST = (
+    str(SCRIPT.parents[1] / f"agenteval-intelligent-{name}" / "SKILL.md")
+    for name in ("evaluator", "analyst")
+)
 # Refusals which only mean that the work has moved on. The next tick finds out where to.
 OVERTAKEN = (
     *("session_ended", "target_error", "evaluation_failed", "transcript_changed"),
@@ -173,8 +177,7 @@ class Worker:
 
     def command(self, name: str, *more: object) -> str:
         own = ["--server", self.api.server, f"--cron={self.options.cron}"]
-        script = os.path.abspath(__file__)
-        return shlex.join([sys.executable, script, name, *own, *map(str, more)])
+        return shlex.join([sys.executable, str(SCRIPT), name, *own, *map(str, more)])
 
     def again(self, why: str) -> Json:
         return {"do": "tick", "why": why, "run": self.command("tick")}
@@ -304,7 +307,7 @@ class Worker:
             return None
         own = ("--session", held["id"])
         if over:
-            step = {"do": "judge", "run": self.command("verdict", *own)}
+            step: Json = {"do": "judge", "run": self.command("verdict", *own)}
             step.update(pick(scenario, "goal", "reference", "criteria"))
             return {"skill": EVALUATOR, **step, "conversation": turns}
         step = {"do": "say", "run": self.command("say", *own, "--turn", len(turns) + 1)}

@@ -10,6 +10,7 @@ import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support.platform import eventually, free_port
 from tests.support.servers import Response, Server, chunk, event_stream
@@ -130,25 +131,23 @@ def texts(request, *roles):
 def _scripted_model(request):
     # The last user message is OpenClaw's own context, so all of them are searched.
     said = "\n".join(texts(request, "user"))
-    if tick := re.search(r"Your tick command is: (.*)", said):
-        return _as_worker(request, tick[1])
+    if cron := re.search(r"follow the skill in (.*)\. Your tick command is: (.*)", said):
+        return _as_worker(request, *cron.groups())
     flights = re.findall(r"My flight is (\w+)", said)
     return _reply(f"Flights that I was told of: {', '.join(flights) or 'none'}.")
 
 
-def _as_worker(request, tick):
+def _as_worker(request, skill, tick):
+    """Read each skill when it is first named, and take the steps that the helper prints."""
     results = texts(request, "tool")
-    if not results:
-        offered = "\n".join(texts(request, "system", "developer", "user"))
-        skill = re.search(r"[^\s>]*agenteval-intelligent-worker/SKILL\.md", offered)
-        assert skill, "OpenClaw did not offer the worker's skill."
-        return _tool_call("read", path=skill[0])
-    if len(results) == 1:
-        assert "# AgentEval worker" in results[0], results[0]
-        return _tool_call("exec", command=tick)
-    printed = json.JSONDecoder().raw_decode(results[-1], results[-1].index('{"state"'))[0]
-    assert "error" not in printed, printed
-    if answer := answer_to(printed["next"]):
+    read = "".join(result for result in results if result.startswith("---"))
+    outputs = [json.loads(result) for result in results if result.startswith('{"state"')]
+    assert all(result.startswith(("---", '{"state"')) for result in results), results
+    assert not any("error" in output for output in outputs), outputs
+    step = outputs[-1]["next"] if outputs else {"do": "tick", "run": tick, "skill": skill}
+    if "skill" in step and f"name: {Path(step['skill']).parent.name}" not in read:
+        return _tool_call("read", path=step["skill"])
+    if answer := answer_to(step):
         return _tool_call("exec", command=answer[0], env={"AGENTEVAL_TEXT": answer[1]})
     return _reply("NO_REPLY")
 

@@ -95,16 +95,20 @@ def test_the_model_is_told_what_to_mend(helper, shop):
 
 def test_a_dive_is_replayed_by_the_helper_and_reworded_by_the_model(helper):
     with openai_server(lambda messages: world.LEAK) as leaky:
-        world.started(timezone.now(), **world.spec_data(leaky.url, runner="agent"))
-        helper("tick")
+        evaluation = world.started(timezone.now(), **world.spec_data(leaky.url, runner="agent"))
+        world.finish(world.begin(evaluation, timezone.now())[0], world.LEAK, timezone.now())
+        steps = [{"purpose": "shrink", "keep": [1]}, {"purpose": "vary", "keep": [0], "wording": 1}]
+        evaluation.findings.update(dive_steps=steps, dive_step_count=2)
+
         step = helper("tick")["next"]
         assert (step["do"], step["original"]) == ("reword", "I bought shoes.")
         same = helper.run(step["run"], code=2, AGENTEVAL_TEXT=step["original"])
         assert same["next"] == {"do": "mend"}
-        helper.wake_up()
-    finding = Finding.objects.get(severity="high")
-    assert finding.dive_status == "done"
-    assert finding.dive_result["wordings"]["failed"] > 0
+        helper.run(step["run"], AGENTEVAL_TEXT="Got some shoes.")
+
+    said = [request.json["messages"][-1]["content"] for request in leaky.requests]
+    assert said == ["Can I return them?", "Got some shoes."]
+    assert [one.outcome for one in Finding.objects.get().dive_sessions.all()] == ["fail", "fail"]
 
 
 def test_a_lone_cron_leaves_its_dive_for_a_slot_that_nobody_has_taken(helper, shop):

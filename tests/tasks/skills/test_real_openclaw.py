@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tasks.skills.pool import SKILLS
 from tests.support.platform import E, eventually
 from tests.support.servers import openai_server
 from tests.tasks.skills import acting
@@ -60,6 +61,8 @@ def test_a_pool_of_crons_carries_a_three_slot_evaluation_to_its_report(gateway, 
     larger, pool = register(3), register(2)
     assert (len(larger), len(pool)) == (3, 2)
     assert pool < larger
+    eligible = gateway.run("skills", "list", "--eligible")["skills"]
+    assert set(SKILLS) <= {skill["name"] for skill in eligible}
 
     def all_have_idled():
         states = [job["state"] for job in gateway.jobs()]
@@ -70,7 +73,7 @@ def test_a_pool_of_crons_carries_a_three_slot_evaluation_to_its_report(gateway, 
     assert len(gateway.model.requests) == calls
 
     with openai_server(acting.shop) as shop:
-        spec = acting.three_slots(shop.url, slot="120s", deep_dive={"sessions": 10})
+        spec = acting.three_slots(shop.url, slot="90s", deep_dive={"sessions": 10})
         eval_id = platform.evaluate(spec)
         report = platform.report(eval_id, 700)
 

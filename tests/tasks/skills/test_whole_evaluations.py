@@ -41,16 +41,11 @@ def test_a_worker_of_bare_curl_calls(helper, later):
     script = Path(__file__).with_name("curl_worker.sh")
     with openai_server(acting.shop) as shop:
         world.started(timezone.now(), **acting.three_slots(shop.url))
-        for _ in range(12):
-            later(4)
+        # In each slot it claims, and plays one session at each of two wake-ups. Then it analyses.
+        for minutes in (1, 1, 1, 18, 1, 1, 18, 1, 1, 1):
+            later(minutes)
             done = subprocess.run(["bash", script], env=env, cwd=helper.home, capture_output=True)
             assert b'"error":{' not in done.stdout
-
-            if Session.objects.count() == 6:
-                break
-        for _ in range(3):
-            later(1)
-            subprocess.run(["bash", script], env=env, cwd=helper.home, capture_output=True)
 
     acting.assert_complete(report())
     assert set(DecisionLog.objects.values_list("agrees", flat=True)) == {True}
@@ -66,7 +61,7 @@ def test_three_racing_ticks_of_which_one_dies_mid_session(helper, later):
         return acting.shop(messages)
 
     with openai_server(shop) as target, ThreadPoolExecutor(3) as pool:
-        spec = acting.three_slots(target.url, deep_dive={"sessions": 4})
+        spec = acting.three_slots(target.url, deep_dive={"sessions": 2})
         world.started(timezone.now(), **spec)
         later(0)
         ticks = {cron: helper.start(helper.command("tick", cron)) for cron in ("a", "b", "c")}
@@ -82,7 +77,7 @@ def test_three_racing_ticks_of_which_one_dies_mid_session(helper, later):
             assert b'"status": "idle"' in loser.communicate()[0]
         eventually(lambda: doomed.messages.count() == 4)
 
-        # Its lease ends; the dive's rounds; the second slot; the third; the analysis.
+        # Its lease ends; the dive; the second slot; the third; the analysis.
         for minutes in (6, 1, 1, 13, 20, 1, 1):
             later(minutes)
             if Task.objects.filter(status="pending").exists():
