@@ -1,5 +1,6 @@
 """The entry point of `agenteval` and `manage.py`, and the one place where errors become exits."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -30,6 +31,8 @@ def main() -> NoReturn:
 
 
 def exit_with(command: Callable[[], int]) -> NoReturn:
+    # At the default of 700, collecting takes a fifth of the start-up and of a large batch.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):  # a reply may hold what the locale cannot show
             stream.reconfigure(errors="backslashreplace")
@@ -44,6 +47,7 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = Exit.NO_CONCLUSION
+    gc.freeze()  # spares the exit a last pass over everything
     sys.exit(int(code))
 
 

@@ -10,7 +10,7 @@ from evals.engine.keys import Environment, origin, resolve_keys
 from evals.engine.spec import Spec
 from evals.engine.spec.loading import parse_spec
 from tasks.worker.api import EVALUATIONS, Api
-from tasks.worker.worker import new_cron_id
+from tasks.worker.identity import new_cron_id
 
 _MOST_STARTS = 4
 

@@ -17,7 +17,7 @@ from agenteval.runtime.processes import Child
 from agenteval.runtime.ticker import TICK_SECONDS, Ticker
 from agenteval.services.api_keys import new_secret
 from evals.engine.errors import AgentEvalError
-from tasks.worker.worker import CAPACITY
+from tasks.worker.identity import CAPACITY
 
 logger = logging.getLogger(__name__)
 

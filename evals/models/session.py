@@ -28,7 +28,13 @@ class Session(Record):
     )
     kind = models.CharField(_("kind"), max_length=10, choices=Kind)
     slot = models.ForeignKey(
-        Slot, models.CASCADE, null=True, blank=True, related_name="sessions", verbose_name=_("slot")
+        Slot,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        db_index=False,
+        related_name="sessions",
+        verbose_name=_("slot"),
     )
     finding = models.ForeignKey(
         "evals.Finding",
@@ -75,6 +81,8 @@ class Session(Record):
         indexes = [
             models.Index(fields=["evaluation", "created_at"]),
             models.Index(fields=["created_at"]),
+            # Holds all that counting a slot reads, which is done several times a second.
+            models.Index(fields=["slot", "status", "outcome", "counted"]),
             models.Index(fields=["status", "evaluation"]),
         ]
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import Count
 
-from evals.models import Evaluation, Slot
+from evals.models import Evaluation, Session, Slot
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,13 @@ class SlotProgress:
 
 
 def slot_progress(evaluation: Evaluation, *, at: datetime) -> list[SlotProgress]:
+    slots = list(evaluation.slots.all())
     outcomes: Counter[tuple[int | None, str]] = Counter()
-    for slot_id, status, outcome, count in evaluation.sessions.values_list(
-        "slot_id", "status", "outcome"
-    ).annotate(count=Count("*")):
+    for slot_id, status, outcome, count in (
+        Session.objects.filter(slot__in=slots)
+        .values_list("slot_id", "status", "outcome")
+        .annotate(count=Count("*"))
+    ):
         outcomes[slot_id, status] += count
         outcomes[slot_id, outcome] += count
     all_closed = bool(evaluation.budget_spent_at) or evaluation.status == "completed"
@@ -61,5 +64,5 @@ def slot_progress(evaluation: Evaluation, *, at: datetime) -> list[SlotProgress]
             lost=outcomes[slot.pk, "lost"],
             closed=all_closed or slot.over(evaluation.ended_at or at),
         )
-        for slot in evaluation.slots.all()
+        for slot in slots
     ]

@@ -54,7 +54,7 @@ def _planned_sessions(
 ) -> list[Session]:
     scenarios = evaluation.spec.scenarios
     sessions = []
-    for place, attempt in _free_places(slot.sessions.all(), made, count):
+    for place, attempt in _free_places(evaluation, slot.sessions.all(), made, count):
         index = (slot.places_before + place) % len(scenarios)
         sessions.append(
             Session(
@@ -83,13 +83,18 @@ def _dive_sessions(
             scenario=finding.scenario,
             **common,
         )
-        for place, attempt in _free_places(finding.dive_sessions.all(), made, count)
+        for place, attempt in _free_places(
+            common["evaluation"], finding.dive_sessions.all(), made, count
+        )
     ]
 
 
-def _free_places(sessions: QuerySet[Session], made: int, count: int) -> list[tuple[int, int]]:
+def _free_places(
+    evaluation: Evaluation, sessions: QuerySet[Session], made: int, count: int
+) -> list[tuple[int, int]]:
     """`count` places, each with its attempt. Those that lost sessions freed come first."""
-    losses = Counter(sessions.filter(status=Session.Status.LOST).values_list("place", flat=True))
+    lost = sessions.filter(evaluation=evaluation, status=Session.Status.LOST)  # by its index
+    losses = Counter(lost.values_list("place", flat=True))
     if not losses:
         return [(place, 1) for place in range(made, made + count)]
     filled = sessions.filter(counted=True)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Max
@@ -13,6 +14,7 @@ from evals.engine.limits import TURNS
 from evals.engine.transcript import Reply, Role, ToolCall, Turn, Usage
 from evals.models import Evaluation, Message, Session
 from evals.services.budgets import spend
+from evals.services.bulk import insert_rows
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def record_turns(
         .annotate(Max("turn"))
         .order_by()
     )
-    messages: list[Message] = []
+    messages: list[dict[str, Any]] = []
     used: list[tuple[Role, Usage]] = []
     for new in batch:
         known = stored.get(new.session.pk, 0)
@@ -44,41 +46,38 @@ def record_turns(
         if new.first + len(new.turns) - 1 > TURNS:
             raise LimitExceeded(f"A session may have at most {TURNS} turns.")
         for number, turn in list(enumerate(new.turns, new.first))[known + 1 - new.first :]:
-            messages += messages_of(new.session.pk, number, turn)
+            messages += _rows(new.session.pk, number, turn)
             used.append(("user", turn.user_usage))
             used.append(("target", turn.reply.usage if turn.reply else Usage()))
     if messages:
-        Message.objects.bulk_create(messages)
-        moved = {message.session_id for message in messages}
+        insert_rows(Message, messages)
+        moved = {message["session_id"] for message in messages}
         Session.objects.filter(pk__in=moved).update(stalls_at=at + patience)
         spend(evaluation=evaluation, used=used, at=at)
 
 
-def messages_of(session_id: UUID, number: int, turn: Turn) -> list[Message]:
-    said = Message(
-        session_id=session_id,
-        turn=number,
-        role="user",
-        content=turn.said,
-        input_tokens=turn.user_usage.input,
-        output_tokens=turn.user_usage.output,
-    )
+def _rows(session_id: UUID, number: int, turn: Turn) -> list[dict[str, Any]]:
+    def row(role: str, content: str, usage: Usage) -> dict[str, Any]:
+        return {
+            "session_id": session_id,
+            "turn": number,
+            "role": role,
+            "content": content,
+            "input_tokens": usage.input,
+            "output_tokens": usage.output,
+        }
+
+    said = row("user", turn.said, turn.user_usage)
     if not (reply := turn.reply):
         return [said]
-    answer = Message(
-        session_id=session_id,
-        turn=number,
-        role="assistant",
-        content=reply.text,
-        tool_calls=[call.model_dump() for call in reply.tool_calls] or None,
-        latency=reply.latency,
-        first_token=reply.first_token,
-        input_tokens=reply.usage.input,
-        output_tokens=reply.usage.output,
-        retries=reply.retries,
-        complete=reply.complete,
-    )
-    return [said, answer]
+    measured = {
+        "tool_calls": [call.model_dump() for call in reply.tool_calls] or None,
+        "latency": reply.latency,
+        "first_token": reply.first_token,
+        "retries": reply.retries,
+        "complete": reply.complete,
+    }
+    return [said, row("assistant", reply.text, reply.usage) | measured]
 
 
 def read_turns(session_id: UUID) -> list[Turn]:

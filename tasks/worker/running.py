@@ -9,7 +9,8 @@ from uuid import UUID
 from evals.engine.keys import Environment
 from evals.engine.logs import formatter
 from tasks.worker.api import Api
-from tasks.worker.worker import CAPACITY, Worker, new_cron_id
+from tasks.worker.identity import CAPACITY, new_cron_id
+from tasks.worker.worker import Worker
 
 
 def run_worker(

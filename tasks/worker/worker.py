@@ -2,9 +2,6 @@
 
 import asyncio
 import logging
-import re
-import secrets
-import socket
 import time
 from contextlib import suppress
 from typing import Literal
@@ -15,12 +12,12 @@ from evals.engine.keys import Environment
 from evals.engine.text import shortened
 from tasks.worker.api import Api, ApiError
 from tasks.worker.engagement import Engagement
+from tasks.worker.identity import CAPACITY
 from tasks.worker.outbox import Held, Outbox
 from tasks.worker.protocol import Assignment, HeldTask, SyncAnswer, SyncRequest
 
 logger = logging.getLogger(__name__)
 
-CAPACITY = 256
 FAILURES_TO_GIVE_UP = 3
 _POLL_SECONDS = 0.4
 _GATHER_SECONDS = 0.1  # how long an ended session waits for others to share its call
@@ -28,12 +25,6 @@ _MOST_BACKOFF_SECONDS = 5.0
 _STALE_ANSWER_SECONDS = 2.0
 
 Mode = Literal["work", "rest", "leave"]
-
-
-def new_cron_id(prefix: str = "worker") -> str:
-    """Unique to one process, so that a restarted worker is never taken for the one that died."""
-    host = re.sub(r"[^A-Za-z0-9.-]", "", socket.gethostname())[:40]
-    return f"{prefix}-{host}-{secrets.token_hex(3)}"
 
 
 class Worker:
@@ -69,8 +60,10 @@ class Worker:
         try:
             if self.only:
                 await self._prepare(self.only)
+            seconds = 0.0
             while not (self._draining and not self._outbox.held and not self._analyses):
-                await self._pause(await self.step())
+                await self._pause(seconds)
+                seconds = await self.step()
         finally:
             await self._leave()
 

@@ -33,6 +33,8 @@ def sync(*, request: SyncRequest, clock: Clock) -> SyncAnswer:
     running = _take_reports(request, answer, clock)
     evaluations = _open_to(request)
     answer.ended = _ended(request, evaluations)
+    if request.only and not evaluations:
+        answer.next_in = 0  # its clock is about to start
     decline(cron=cron, reasons=request.declined, evaluations=evaluations, at=at)
     for evaluation in evaluations:
         if wanted := request.permits.get(evaluation.pk):
