@@ -25,6 +25,8 @@ AGENTEVAL_LEASE_SECONDS = env.number("AGENTEVAL_LEASE_SECONDS", default=30, leas
 AGENTEVAL_CRON_LEASE_SECONDS = env.number(
     "AGENTEVAL_CRON_LEASE_SECONDS", default=300, least=1, most=86400
 )
+# Where staff reach this server, for the links in alerts.
+AGENTEVAL_PUBLIC_URL = env.text("AGENTEVAL_PUBLIC_URL").rstrip("/")
 
 # What a supervisor tells the processes that it starts.
 AGENTEVAL_ROLE = env.text("_AGENTEVAL_ROLE")
@@ -69,6 +71,7 @@ ROOT_URLCONF = "agenteval.urls"
 WSGI_APPLICATION = "agenteval.wsgi.application"
 APPEND_SLASH = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # the set-up form has several for each rule
 
 # django-q forks, and loses jobs when it inherits a pool.
 DATABASES = {"default": env.database(HOME, pooled=AGENTEVAL_ROLE == "web")}
@@ -180,6 +183,7 @@ UNFOLD = {
     "COLORS": {"primary": _INDIGO},
     "STYLES": [f"{_ASSETS}/components.css", f"{_ASSETS}/pages.css"],
     "SCRIPTS": [f"{_ASSETS}/admin.js"],
+    "DASHBOARD_CALLBACK": "agenteval.admin.dashboard.dashboard",
     "SIDEBAR": {"navigation": "agenteval.admin.navigation.sidebar"},
 }
 
@@ -187,10 +191,15 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"()": "evals.engine.logs.formatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "plain"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        # Its messages can hold a channel's token. They are kept, without it, on the delivery.
+        "apprise": {"handlers": ["nowhere"], "propagate": False},
         "django.request": {"level": "ERROR"},
         "django.server": {"handlers": [], "level": "CRITICAL"},
     },

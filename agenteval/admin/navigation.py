@@ -34,6 +34,15 @@ SECTIONS: list[tuple[object, list[Entry]]] = [
             _list(_("Findings"), "flag", "evals.finding"),
             _list(_("Sessions"), "forum", "evals.session"),
             _list(_("Targets"), "smart_toy", "evals.target"),
+            _list(_("Models"), "neurology", "evals.savedmodel"),
+        ],
+    ),
+    (
+        _("Monitor"),
+        [
+            _list(_("Monitors"), "schedule", "audits.monitor"),
+            _list(_("Alerts"), "notifications", "audits.alert"),
+            _list(_("Alert channels"), "send", "audits.channel"),
         ],
     ),
     (

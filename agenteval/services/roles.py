@@ -23,6 +23,10 @@ _OPERATOR = [
     "evals.change_evaluation",  # start and cancel
     "evals.add_target",
     "evals.change_target",
+    "evals.*_savedmodel",
+    "audits.*_monitor",
+    "audits.*_channel",
+    "audits.change_alert",  # send again
     "tasks.change_cron",  # drain, and release its task
     "agenteval.view_apikey",
     "agenteval.add_apikey",

@@ -1,5 +1,6 @@
 from evals.models.evaluation import Evaluation, Slot
 from evals.models.finding import Finding
+from evals.models.saved_model import SavedModel
 from evals.models.session import Message, Session
 from evals.models.target import Target
 from evals.models.verdict import RuleResult, Verdict
@@ -9,6 +10,7 @@ __all__ = [
     "Finding",
     "Message",
     "RuleResult",
+    "SavedModel",
     "Session",
     "Slot",
     "Target",

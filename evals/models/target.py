@@ -13,6 +13,8 @@ class Target(Record):
     kind = models.CharField(_("kind"), max_length=20)
     url = models.TextField(_("URL"))
     config = models.JSONField(_("configuration"), default=dict)
+    # The key that staff typed, sealed to `url`.
+    sealed_key = models.TextField(blank=True, default="", editable=False)
     # A hash, since a name and a URL together can be too long for an index.
     identity = models.CharField(max_length=64, unique=True, editable=False)
     # The rate limit holds over all workers and evaluations, so its clock lives here.

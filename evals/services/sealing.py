@@ -2,12 +2,14 @@
 
 import base64
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from evals.engine.errors import Conflict
+from evals.engine.spec import Spec
 from evals.engine.transcript import Role
 from evals.models import Evaluation
 
@@ -24,7 +26,7 @@ def unseal(token: str, *, url: str) -> str:
     from cryptography.fernet import InvalidToken
 
     try:
-        sealed_for, secret = json.loads(_fernet().decrypt(token))
+        sealed_for, secret = json.loads(_fernet().decrypt(token.encode(errors="replace")))
     except InvalidToken:
         raise Conflict(
             "A stored key cannot be read, because the secret key has changed. Type it again.",
@@ -41,6 +43,19 @@ def stored_keys(evaluation: Evaluation) -> dict[Role, str]:
         for role, endpoint in evaluation.spec.endpoints.items()
         if role in evaluation.sealed_keys
     }
+
+
+def keys_for(spec: Spec, sealed: Mapping[str, str]) -> dict[str, str]:
+    """The sealed keys to store with a spec. Raises unless each opens for its endpoint's URL."""
+    given = dict(sealed)
+    if not spec.models.user:  # the judge plays the user too
+        given["user"] = given.get("judge", "")
+    kept: dict[str, str] = {}
+    for role, endpoint in spec.endpoints.items():
+        if token := given.get(role):
+            unseal(token, url=endpoint.url)
+            kept[role] = token
+    return kept
 
 
 def _fernet() -> "Fernet":
