@@ -11,7 +11,7 @@ from audits.reporting import wording
 from audits.reporting.elements import element
 from audits.reporting.wording import Data
 
-TOP, HEIGHT = 26, 170
+TOP, HEIGHT = 40, 170
 BOTTOM = TOP + HEIGHT
 # From the axis up, so that failures have a common baseline.
 PARTS = ("failed", "errored", "passed", "missed", "running", "not_run")
@@ -62,14 +62,19 @@ def _bar(slot: Data, length: float) -> Iterator[Element]:
     title = f"{wording.capital(wording.slot_name(slot))}: {wording.tally(slot)}"
     yield element("g", element("title", title), *blocks)
 
-    worse = slot["differs"] == "worse"
-    words = ["▼"] * worse + [f"Slot {slot['index'] + 1}"] * (width >= LABEL_WIDTH)
-    if words:
-        middle = f"{(left + right) * 50:.3f}%"
-        style = "flag" if worse else ""
-        yield element(
-            "text", " ".join(words), x=middle, y=TOP - 9, text_anchor="middle", class_=style
-        )
+    yield from _labels(slot, width, middle=f"{(left + right) * 50:.3f}%")
+
+
+def _labels(slot: Data, width: float, *, middle: str) -> Iterator[Element]:
+    """As much as fits over the bar."""
+    worse, rate = slot["differs"] == "worse", slot["pass_rate"]
+    name = ["▼"] * worse + [f"Slot {slot['index'] + 1}"] * (width >= LABEL_WIDTH)
+    lines = [" ".join(name)] if name else []
+    if rate and width >= 1.5 * LABEL_WIDTH:
+        lines.append(f"{wording.percent(rate['value'])} pass")
+    for number, text in enumerate(reversed(lines)):
+        y, style = TOP - 8 - 17 * number, "flag" if worse else ""
+        yield element("text", text, x=middle, y=y, text_anchor="middle", class_=style)
 
 
 def _ticks(slots: Sequence[Data], length: float) -> Iterator[Element]:

@@ -55,7 +55,7 @@ def plain_summary(report: Data) -> str:
             f"The commonest error came from the {wording.SOURCES[error['source']]}: "
             f"{line(error['messages'][0]['message'])}"
         )
-    return " ".join(sentences)
+    return "\n".join(sentences)
 
 
 def notes(report: Data) -> list[str]:

@@ -1,5 +1,6 @@
 """The report on a terminal. Everything is printed as `Text`, which rich never reads as markup."""
 
+import re
 from collections.abc import Sequence
 from io import TextIOWrapper
 
@@ -25,8 +26,8 @@ def print_report(report: Data, console: Console) -> None:
     """The conclusion comes last, which on a terminal is what one sees first."""
     tolerate_encoding(console)
     console.print()
-    console.print(Text(line(report["name"]), "bold"))
-    console.print(Text(outline.heading(report), "dim"))
+    console.print(_wrappable(line(report["name"]), "bold"))
+    console.print(_wrappable(outline.heading(report), "dim"))
     for table in tables(report, most=ROWS):
         # One scenario's row would only repeat the totals.
         if table.title != "Scenarios" or len(table.rows) > 1:
@@ -65,7 +66,7 @@ def print_table(table: Table, console: Console) -> None:
 
 def finding_title(ref: str, severity: str, rule: str) -> Text:
     badge = (severity.upper(), SEVERITIES[severity])
-    return Text.assemble((ref, "bold"), " ", badge, " ", (line(rule, 400), "bold"))
+    return Text.assemble((ref, "bold"), " ", badge, " ", _wrappable(line(rule, 400), "bold"))
 
 
 def print_rows(rows: Sequence[tuple[str, Text]], console: Console, *, width: int = 10) -> None:
@@ -121,8 +122,13 @@ def _cell(column: str, text: str) -> Text:
     style = {"Failed": "red", "Errored": "yellow", "Missed": "yellow"}.get(column, "")
     if column == "Slot" and text.endswith("worse"):
         style = "bold red"
-    return _safe(text, "dim" if text == "0" else style)
+    return _wrappable(text, "dim" if text == "0" else style)
 
 
 def _safe(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
+
+
+def _wrappable(text: str, style: str) -> Text:
+    """For text that rich may break anywhere: no line of it can then begin with `::`."""
+    return _safe(re.sub(":(?=:)", ":\u200b", text), style)
