@@ -115,7 +115,7 @@ def record_run(document: dict[str, Any], *, environ: Mapping[str, str]) -> None:
         raise AgentEvalError(str(error)) from error
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().splitlines()
-        raise AgentEvalError(said[-1] if said else f"exit {done.returncode}")
+        raise AgentEvalError(" ".join(said[-2:]) if said else f"exit {done.returncode}")
 
 
 def _child_path(environ: Mapping[str, str]) -> str:

@@ -38,7 +38,7 @@ class Preconditions:
     def unmet(self, context: Context) -> str | None:
         for name in self.needs["files"]:
             selection = context.select([name])
-            if not selection.files and not selection.folders:
+            if not selection.paths and not selection.folders:
                 return f"{name} does not exist"
         for name in self.needs["commands"]:
             if not _installed(name, context):

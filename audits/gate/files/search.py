@@ -53,7 +53,7 @@ class Search:
 
     def _answer(self, queries: list[Query]) -> None:
         selections = {query.selection for query in queries}
-        paths = sorted(set[str]().union(*(selection.files for selection in selections)))
+        paths = sorted(set[str]().union(*(selection.paths for selection in selections)))
         named = set[str]().union(*(selection.named for selection in selections))
         by_pattern: dict[Pattern, list[Query]] = defaultdict(list)
         for query in queries:
@@ -68,7 +68,7 @@ class Search:
                 content = self._tree.content(path, even_binary=path in named)
             except InvalidInput as error:
                 for query in queries:
-                    if path in query.selection.files and not query.done:
+                    if path in query.selection and not query.done:
                         query.error = error
                 continue
             if content is None:
@@ -82,7 +82,7 @@ class Search:
 
 
 def _look(query: Query, path: str, content: bytes, *, binary: bool) -> None:
-    if path not in (query.selection.named if binary else query.selection.files):
+    if path not in (query.selection.named if binary else query.selection):
         return
     start = 0
     try:

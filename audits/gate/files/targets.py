@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -18,18 +18,21 @@ _BRACE_LIMIT = 1000
 
 @dataclass(eq=False)
 class Selection:
-    """`named` files were asked for by their own names, so they count even if binary or ignored."""
+    """`named` files were asked for by their own names, so they count even if binary or ignored.
+
+    `paths` is a sorted list: a thousand sets of a whole repository would not fit in memory.
+    """
 
     tree: Tree
-    files: set[str] = field(default_factory=set)
+    paths: list[str] = field(default_factory=list)
     named: set[str] = field(default_factory=set)
     folders: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)
 
-    @cached_property
-    def paths(self) -> list[str]:
-        return sorted(self.files)
+    def __contains__(self, path: str) -> bool:
+        place = bisect_left(self.paths, path)
+        return self.paths[place : place + 1] == [path]
 
     @cached_property
     def has_text(self) -> bool:
@@ -60,11 +63,12 @@ def select(tree: Tree, targets: Sequence[str], exclude: Sequence[str] = ()) -> S
     selection = Selection(tree)
     for target in targets:
         _add_target(selection, target)
-    if exclude:
-        excluded = _matcher(tuple(_anchored(pattern) for pattern in exclude))
-        selection.files = {path for path in selection.files if not excluded(path)}
-        selection.named &= selection.files
-        selection.refused = {p: why for p, why in selection.refused.items() if not excluded(p)}
+    for glob in (option for pattern in exclude for option in _expanded(_anchored(pattern))):
+        if excluded := set(_matching(glob, [*selection.paths, *selection.refused])):
+            selection.paths = [path for path in selection.paths if path not in excluded]
+            selection.named -= excluded
+            selection.refused = {p: w for p, w in selection.refused.items() if p not in excluded}
+    selection.paths = sorted(dict.fromkeys(selection.paths))
     return selection
 
 
@@ -72,12 +76,12 @@ def _add_target(selection: Selection, target: str) -> None:
     path = target.replace("\\", "/")
     if _add_named(selection, path):
         return
-    before = len(selection.files)
+    before = len(selection.paths)
     for option in _expanded(path):
         if not _add_named(selection, option) and _MAGIC.search(option):
             _add_glob(selection, option)
     # Brackets alone, as in app/[id]/page.tsx, are more often a name than a glob.
-    if len(selection.files) == before and not re.search(r"[*?]|\{.*(,|\.\.).*\}", path):
+    if len(selection.paths) == before and not re.search(r"[*?]|\{.*(,|\.\.).*\}", path):
         selection.missing.append(target)
 
 
@@ -86,10 +90,10 @@ def _add_named(selection: Selection, name: str) -> bool:
     real = inside(root, name)
     if os.path.isdir(real):
         selection.folders.append(name)
-        _add_below(selection, name, lambda _: True)
+        _add_below(selection, name, None)
     elif os.path.isfile(real):
         path = real.relative_to(root).as_posix()
-        selection.files.add(path)
+        selection.paths.append(path)
         selection.named.add(path)
     else:
         return False
@@ -106,21 +110,23 @@ def _add_glob(selection: Selection, glob: str) -> None:
         fixed += 1
     if ".." in parts[fixed:]:
         raise InvalidInput(f"{glob} may lead outside the repository", code="outside_root")
-    _add_below(selection, "/".join(parts[:fixed]), _matcher(("/".join(parts[fixed:]),)))
+    _add_below(selection, "/".join(parts[:fixed]), "/".join(parts[fixed:]))
 
 
-def _add_below(selection: Selection, folder: str, wanted: Callable[[str], bool]) -> None:
+def _add_below(selection: Selection, folder: str, glob: str | None) -> None:
     tree = selection.tree
     real = inside(tree.root, folder)
     if not os.path.isdir(real):
         return
     prefix = "" if real == tree.root else f"{real.relative_to(tree.root).as_posix()}/"
     listing = tree.listing_for(prefix)
-    files, cut = listing.files, len(prefix)
+    files = listing.files
     below = files[bisect_left(files, prefix) : bisect_left(files, f"{prefix}\U0010ffff")]
-    selection.files.update(path for path in below if wanted(path[cut:]))
+    if (prefix, glob) not in tree.matches:
+        tree.matches[prefix, glob] = _matching(glob, below, prefix)
+    selection.paths += tree.matches[prefix, glob]
     for path, why in listing.refused.items():
-        if path.startswith(prefix) and (path.endswith("/") or wanted(path[cut:])):
+        if path.startswith(prefix) and (path.endswith("/") or _matching(glob, [path], prefix)):
             selection.refused[path] = why
 
 
@@ -141,13 +147,20 @@ def _anchored(pattern: str) -> str:
     return bare.removeprefix("./").lstrip("/") if "/" in bare else f"**/{bare}"
 
 
+def _matching(glob: str | None, paths: Iterable[str], prefix: str = "") -> list[str]:
+    """The paths that, after the prefix, the glob names or that lie below what it names."""
+    if glob is None:
+        return list(paths)
+    # Most paths lack the glob's longest fixed piece, which is far quicker to see than a mismatch.
+    piece = max(re.split(r"[*?/]", glob.partition("[")[0]), key=len)
+    cut = len(prefix)
+    return [path for path in paths if piece in path and _matcher(glob)(path[cut:])]
+
+
 @cache
-def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
-    """Matches the paths that a glob names, and everything below them."""
+def _matcher(pattern: str) -> Callable[[str], object]:
     from wcmatch import glob
 
-    options = [option for pattern in globs for option in _expanded(pattern)]
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
-    sources, _ = glob.translate([*options, *(f"{o}/**" for o in options)], flags=flags, limit=0)
-    match = re.compile("|".join(sources)).match
-    return lambda path: match(path) is not None
+    sources, _ = glob.translate([pattern, f"{pattern}/**"], flags=flags)
+    return re.compile("|".join(sources)).match

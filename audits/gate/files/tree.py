@@ -17,11 +17,15 @@ _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 class Tree:
-    """`leave_out` names the gate's own files, whose reports quote what the cases look for."""
+    """`leave_out` names the gate's own files, whose reports quote what the cases look for.
+
+    `matches` remembers the files that a glob gave below a folder.
+    """
 
     def __init__(self, root: Path, *, leave_out: Collection[str] = ()) -> None:
         self.root = root
         self.leave_out = leave_out
+        self.matches: dict[tuple[str, str | None], list[str]] = {}
         self._listings: dict[str, Listing] = {}
         self._texts: dict[str, bytes] = {}
         self._binary: set[str] = set()

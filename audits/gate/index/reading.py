@@ -109,6 +109,8 @@ def read_index(texts: Sequence[str], *, known: Collection[str] = ()) -> Index:
 def _table_at(lines: list[Line], start: int) -> list[Line]:
     end = start
     while end < len(lines) and lines[end].kind == "text" and "|" in lines[end].text:
+        if end == start and BULLET.match(lines[end].text):
+            return []
         if end == start + 1:
             rule = _cells(lines[end].text)
             if not rule or not all(_RULE_CELL.fullmatch(cell) for cell in rule):

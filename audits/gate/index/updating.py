@@ -111,9 +111,9 @@ def _start_table(text: Editable) -> None:
 
 
 def _end_of_bullet(text: Editable, row: Row) -> int:
-    """Past the bullets nested in it."""
+    """Past the bullets and text nested in it."""
     end = row.last
-    while end < len(text.lines) and re.match(r"\s+[-*+] ", text.lines[end]):
+    while end < len(text.lines) and re.match(r"\s+(?![\s`~<#]).", text.lines[end]):
         end += 1
     return end
 
@@ -158,12 +158,14 @@ def _record(text: Editable, row: Row, case: Listed) -> None:
 def _add_column(text: Editable, table: Table, column: str, title: str) -> None:
     position = len(table.columns)
     table.columns.append(column)
-    values = [title, "-" * len(title)]
-    for place in range(table.line - 1, table.last):
+    header, rule = table.line - 1, table.line
+    text.lines[header] = _with_cell(text.lines[header], position, title)
+    # The rule may have had fewer cells than the header, and an empty one would end the table.
+    for missing in range(len(cell_spans(text.lines[rule])), position + 1):
+        text.lines[rule] = _with_cell(text.lines[rule], missing, "-" * len(title))
+    for place in range(rule + 1, table.last):
         line = text.lines[place]
-        if values:
-            text.lines[place] = _with_cell(line, position, values.pop(0))
-        elif spans := cell_spans(line):
+        if spans := cell_spans(line):
             # A row with too many cells, from a bar that was not escaped, keeps them all.
             end = spans[min(position, len(spans)) - 1][1]
             closed = "" if line[end:].strip() else "|"

@@ -52,7 +52,7 @@ class CommandCheck(Check):
     def fingerprint(self, context: Context) -> str | None:
         selections = [context.select([name]) for name in self.inputs]
         # An input that matches nothing is probably misspelt, and would freeze the result.
-        if not selections or not all(selection.files for selection in selections):
+        if not selections or not all(selection.paths for selection in selections):
             return None
         return "".join(context.tree.exact_digest(selection.paths) for selection in selections)
 

@@ -32,7 +32,7 @@ class SkillCheck(Check):
 
     def run(self, context: Context) -> Outcome:
         selection = self._selection(context)
-        if selection.missing or not selection.files:
+        if selection.missing or not selection.paths:
             absent = (selection.missing or self.files)[0]
             return Outcome("fail", "missing_target", f"{absent} does not exist")
         faults = [

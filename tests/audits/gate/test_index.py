@@ -55,6 +55,11 @@ def test_a_run_is_recorded_and_every_other_byte_stays(form, encoding, end):
     assert updated(after, cases) == after
 
 
+def test_a_rule_with_too_few_cells_is_completed():
+    after = updated(b"| ID | Note |\n|-|\n", [ran("EVAL-1")]).decode()
+    assert after.splitlines()[1] == "|-| -------- | -------- | ------ |"
+
+
 def test_an_index_of_one_sentence_gains_a_table():
     after = updated(b"No cases yet.", [ran("EVAL-1")]).decode()
     assert after.startswith("No cases yet.\n\n| ID | Pattern-Key |")
