@@ -1,5 +1,14 @@
 """The admin. Importing a module here registers its models and pages."""
 
-from agenteval.admin import base
-
-__all__ = ["base"]
+from agenteval.admin import (  # noqa: F401
+    accounts,
+    api_keys,
+    dashboard,
+    decisions,
+    details,
+    evaluations,
+    findings,
+    scheduler,
+    sessions,
+    workers,
+)

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.contrib import admin
 from django.contrib.admin.utils import quote
 from django.db.models import Model
 from django.urls import reverse
 from django.utils.html import format_html
 
+from evals.engine.text import shortened
+
 Column = Callable[[Any], str]
 
 # The value of a status, outcome or severity gives its colour. Any other value is grey.
 TONES = {
-    "good": {"pass", "met", "completed", "fixed", "idle", "done", "active_key", "sent"},
+    "good": {"pass", "met", "completed", "fixed", "idle", "done", "sent"},
     "bad": {"fail", "violated", "failed", "high", "newly_failing", "still_failing", "confirmed"},
     "worst": {"critical"},
     "warn": {"error", "unclear", "medium", "lost", "missed", "flaky", "draining", "open"},
@@ -33,8 +36,7 @@ def badge(value: str, label: object = None) -> str:
 
 
 def shorten(text: object, length: int = 80) -> str:
-    whole = str(text)
-    return whole if len(whole) <= length else whole[: length - 1] + "…"
+    return shortened(str(text), length)
 
 
 def url_of(record: Model) -> str:
@@ -45,6 +47,8 @@ def url_of(record: Model) -> str:
 def link(record: Model | None, label: object = None) -> str:
     if record is None:
         return ""
+    if not admin.site.is_registered(type(record)):
+        return format_html("{}", shorten(label or record))
     return format_html(
         '<a class="ae-link" href="{}">{}</a>', url_of(record), shorten(label or record)
     )

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from uuid import UUID
 
 from django.contrib import admin, messages
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
@@ -81,6 +82,21 @@ class RecordAdmin(ModelAdmin):  # type: ignore[misc]
         found, repeats = super().get_search_results(request, records, text)
         return found.distinct() if repeats else found  # type: ignore[no-any-return]
 
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """A filter in the URL could read a hidden column, one character at a time."""
+        hidden = any(word in lookup for word in ("sealed", "digest", "payload"))
+        return not hidden and super().lookup_allowed(lookup, value, request)
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        if any("\0" in value for _name, values in request.GET.lists() for value in values):
+            raise IncorrectLookupParameters
+        changelist = super().get_changelist_instance(request)
+        self.prepare_rows(list(changelist.result_list))
+        return changelist
+
+    def prepare_rows(self, rows: list[Any]) -> None:
+        """Fetch at once what the columns need for all the rows of a page."""
+
     def page_context(self, request: HttpRequest, record: Any) -> dict[str, Any]:
         return {}
 
@@ -88,13 +104,17 @@ class RecordAdmin(ModelAdmin):  # type: ignore[misc]
         name = f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist"
         return [(capfirst(self.opts.verbose_name_plural), reverse(name))]
 
-    def change_view(
-        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
-    ) -> HttpResponse:
+    def viewable(self, request: HttpRequest, object_id: str) -> Any:
         if request.method == "POST" or not self.has_view_permission(request):
             raise PermissionDenied
         if (record := self.get_object(request, unquote(object_id))) is None:
             raise Http404
+        return record
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        record = self.viewable(request, object_id)
         if not self.page_template:
             return super().change_view(request, object_id, form_url, extra_context)  # type: ignore[no-any-return]
         context = {self.opts.model_name: record} | self.page_context(request, record)

@@ -84,6 +84,8 @@ class Session(Record):
             # Holds all that counting a slot reads, which is done several times a second.
             models.Index(fields=["slot", "status", "outcome", "counted"]),
             models.Index(fields=["status", "evaluation"]),
+            # Holds all that progress is counted from, so that counting reads no row.
+            models.Index(fields=["evaluation", "slot", "status", "outcome"]),
         ]
 
     def __str__(self) -> str:

@@ -1,4 +1,5 @@
 from django.db import models
+from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from evals.models import Evaluation
@@ -34,7 +35,13 @@ class DecisionLog(Record):
         verbose_name_plural = _("decision logs")
         indexes = [
             models.Index(fields=["evaluation", "created_at"]),
-            models.Index(fields=["agrees", "created_at"]),
+            # Partial, since SQLite uses no ordinary index for `WHERE NOT agrees`.
+            models.Index(fields=["created_at"], condition=Q(agrees=False), name="disagreed"),
+            models.Index(
+                fields=["evaluation", "created_at"], condition=Q(agrees=False), name="disagreed_in"
+            ),
+            models.Index(fields=["decision_type", "created_at"]),
+            models.Index(fields=["cron_id", "created_at"]),
             models.Index(fields=["created_at"]),
         ]
 

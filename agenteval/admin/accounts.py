@@ -1,0 +1,71 @@
+"""Users, groups and logging in."""
+
+from math import ceil
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import admin as django_admin
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from unfold import forms
+from unfold.admin import ModelAdmin
+
+from agenteval.services.logins import TooManyAttempts, begin_attempt, forget_attempts
+from agenteval.services.roles import ROLES
+
+
+class LoginForm(forms.AuthenticationForm):  # type: ignore[misc]
+    def clean(self) -> Any:
+        name = self.cleaned_data.get("username")
+        if name is None or not self.cleaned_data.get("password"):
+            return super().clean()
+        address = self.request.META.get("REMOTE_ADDR", "")
+        try:
+            begin_attempt(name=name, address=address, at=timezone.now())
+        except TooManyAttempts as refusal:
+            raise ValidationError(
+                _("Too many failed attempts. Try again in %(minutes)d min."),
+                params={"minutes": ceil(refusal.wait.total_seconds() / 60)},
+            ) from None
+        cleaned = super().clean()
+        forget_attempts(name=name, address=address)
+        return cleaned
+
+
+admin.site.login_form = LoginForm
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+class UserAdmin(django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
+    form = forms.UserChangeForm
+    add_form = forms.UserCreationForm
+    change_password_form = forms.AdminPasswordChangeForm
+    add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "groups")}),)
+    list_display = ["username", "email", "roles", "is_superuser", "is_active", "last_login"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    @admin.display(description=_("groups"))
+    def roles(self, user: User) -> str:
+        return ", ".join(group.name for group in user.groups.all())
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        obj.is_staff |= not change  # the admin is all that a user can log in to
+        super().save_model(request, obj, form, change)
+
+
+@admin.register(Group)
+class GroupAdmin(django_admin.GroupAdmin, ModelAdmin):  # type: ignore[misc]
+    """The three roles are read-only, since `migrate` would undo a change."""
+
+    def has_change_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:
+        return not (obj and obj.name in ROLES) and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:
+        return not (obj and obj.name in ROLES) and super().has_delete_permission(request, obj)

@@ -1,0 +1,96 @@
+"""The list of evaluations, and what can be done to one."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin import base
+from agenteval.admin.evaluation_tabs import tab_context
+from agenteval.admin.filters import TargetFilter
+from agenteval.admin.tallies import tallies_of
+from audits.reporting import formats
+from audits.services.reports import report_of
+from evals.models import Evaluation
+from evals.services.evaluations import cancel_evaluation, start_evaluation
+from evals.services.locking import get_evaluation
+
+
+@admin.register(Evaluation)
+class EvaluationAdmin(base.RecordAdmin):
+    page_template = "admin/evaluation/page.html"
+    list_display = [
+        base.text_column("name", 60),
+        base.badge_column("status"),
+        base.link_column("target"),
+        "sessions",
+        "pass_rate",
+        "created_at",
+    ]
+    list_select_related = ["target"]
+    list_filter = ["status", TargetFilter, "runner", "created_at"]
+    search_fields = ["name", "goal", "target__name"]
+    actions = ["start", "cancel"]
+
+    def prepare_rows(self, rows: list[Any]) -> None:
+        tallies = tallies_of(rows)
+        for evaluation in rows:
+            evaluation.tally = tallies[evaluation.pk]
+
+    @admin.display(description=_("sessions"))
+    def sessions(self, evaluation: Any) -> str:
+        return render_to_string("admin/parts/progress.html", {"tally": evaluation.tally})
+
+    @admin.display(description=_("pass rate"))
+    def pass_rate(self, evaluation: Any) -> str:
+        tally = evaluation.tally
+        return render_to_string(
+            "admin/parts/rate.html", {"rate": tally.rate, "errored": tally.errored}
+        )
+
+    @admin.action(description=_("Start the selected drafts"), permissions=["operate"])
+    def start(self, request: HttpRequest, chosen: QuerySet[Evaluation]) -> None:
+        self.apply(
+            request, chosen, lambda one: start_evaluation(evaluation_id=one.pk, at=timezone.now())
+        )
+
+    @admin.action(description=_("Cancel the selected evaluations"), permissions=["operate"])
+    def cancel(self, request: HttpRequest, chosen: QuerySet[Evaluation]) -> None:
+        self.apply(
+            request, chosen, lambda one: cancel_evaluation(evaluation_id=one.pk, at=timezone.now())
+        )
+
+    def page_context(self, request: HttpRequest, record: Evaluation) -> dict[str, Any]:
+        return tab_context(request, record, at=timezone.now())
+
+
+_ONE = "evals/evaluation/<uuid:evaluation_id>"
+
+
+@base.action(f"{_ONE}/start/", name="evaluation_start", permission="evals.change_evaluation")
+def start(request: HttpRequest, evaluation_id: UUID) -> HttpResponse:
+    return redirect(base.url_of(start_evaluation(evaluation_id=evaluation_id, at=timezone.now())))
+
+
+@base.action(f"{_ONE}/cancel/", name="evaluation_cancel", permission="evals.change_evaluation")
+def cancel(request: HttpRequest, evaluation_id: UUID) -> HttpResponse:
+    evaluation = cancel_evaluation(evaluation_id=evaluation_id, at=timezone.now())
+    messages.success(request, _("The evaluation is cancelled. Its finished sessions are kept."))
+    return redirect(base.url_of(evaluation))
+
+
+@base.page(f"{_ONE}/report/<slug:name>/", name="evaluation_report", permission="audits.view_report")
+def download_report(request: HttpRequest, evaluation_id: UUID, name: str) -> HttpResponse:
+    if (form := formats.FORMATS.get(name)) is None:
+        raise Http404
+    report = report_of(get_evaluation(evaluation_id), at=timezone.now())
+    file_name = f"report-{str(evaluation_id)[:8]}.{form.extension}"
+    return base.download(
+        file_name, formats.render(report, name), f"{form.media_type}; charset=utf-8"
+    )

@@ -1,0 +1,112 @@
+"""The report, laid out for the admin. Every number comes from `report_of`."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest
+
+from agenteval.admin.base import url_of
+from agenteval.admin.charts import Plot, Point, plot
+from agenteval.admin.tallies import tallies_of
+from agenteval.admin.timeline import slots_name
+from audits.reporting import formats
+from audits.reporting.exits import active_findings
+from audits.reporting.wording import rate_text, seconds
+from audits.services.reports import report_of
+from evals.models import Evaluation, Verdict
+from evals.models.base import Severity
+
+ROWS = 25
+# The report of a running evaluation is computed on every view. Above this size, only on request.
+COMPUTED_UNASKED = 5_000
+
+FORMAT_NAMES = {"markdown": "Markdown", "junit": "JUnit"}
+_CITATION = re.compile(r"(\[F\d+\])")
+_LABELS = dict(Severity.choices) | dict(Verdict.ErrorSource.choices)
+
+Data = dict[str, Any]
+
+
+def report_tab(request: HttpRequest, evaluation: Evaluation, at: datetime) -> Data:
+    downloads = {
+        "downloads": {name: FORMAT_NAMES.get(name, name.upper()) for name in formats.FORMATS}
+    }
+    costly = not evaluation.ended and "compute" not in request.GET
+    if costly and tallies_of([evaluation])[evaluation.pk].done > COMPUTED_UNASKED:
+        return downloads
+    report = report_of(evaluation, at=at)
+    ids = {f"[{finding['ref']}]": finding["id"] for finding in report["findings"]}
+    findings = active_findings(report)
+    flagged = [slot for slot in report["slots"] if slot["differs"]]
+    return downloads | {
+        "report": report,
+        "judged": report["sessions"]["passed"] + report["sessions"]["failed"],
+        "summary": _cited(report["summary"], ids),
+        "recommendations": [_cited(text, ids) for text in report["recommendations"]],
+        "findings": _labelled(findings[:ROWS], "severity"),
+        "finding_count": len(findings),
+        "set_aside": len(report["findings"]) - len(findings),
+        "flagged": sorted(flagged, key=lambda slot: slot["p_value"])[:5],
+        "cut_dives": [
+            finding["ref"]
+            for finding in report["findings"]
+            if finding["dive_status"] in ("dropped", "stopped")
+        ],
+        "rate_plot": _rate_plot(report["slots"], url_of(evaluation)),
+        "latency_plot": _latency_plot(report["slots"]),
+        "slots": sorted(_worst(report["slots"]), key=lambda slot: slot["index"]),
+        "scenarios": _worst(report["scenarios"]),
+        "rules": _labelled(report["rules"][:ROWS], "severity"),
+        "errors": _labelled(report["errors"], "source"),
+        "usage": _labelled(report["usage"]["roles"], "role"),
+    }
+
+
+def _cited(text: str, ids: dict[str, str]) -> list[tuple[str, str | None]]:
+    """Pieces of the text, each with the id of the finding that it cites."""
+    return [(piece, ids.get(piece)) for piece in _CITATION.split(text)]
+
+
+def _labelled(rows: Sequence[Any], key: str) -> list[Data]:
+    return [{**row, "label": _LABELS[row[key]]} for row in rows]
+
+
+def _worst(rows: Sequence[Data]) -> list[Data]:
+    return sorted(rows, key=lambda row: (-row["failed"], -row["errored"]))[:ROWS]
+
+
+def _name(slot: Data) -> str:
+    return slots_name(slot["index"], slot["index"])
+
+
+def _rate_plot(slots: Sequence[Data], url: str) -> Plot | None:
+    rated = [slot for slot in slots if slot["pass_rate"]]
+    points = [
+        Point(
+            slot["index"],
+            *(slot["pass_rate"][key] for key in ("value", "low", "high")),
+            title=f"{_name(slot)} · {rate_text(slot['pass_rate'])}",
+            url=f"{url}?from={slot['index'] + 1}&to={slot['index'] + 1}",
+            tone={"worse": "bad", "better": "good"}.get(slot["differs"], "accent"),
+        )
+        for slot in rated
+    ]
+    return plot(points, x_labels=[_name(slot) for slot in rated[:1] + rated[-1:]])
+
+
+def _latency_plot(slots: Sequence[Data]) -> Plot | None:
+    timed = [slot for slot in slots if slot["latency"]]
+    points = []
+    for slot in timed:
+        median, slow = slot["latency"]["p50"], slot["latency"]["p95"]
+        title = f"{_name(slot)} · p50 {seconds(median)} · p95 {seconds(slow)}"
+        points.append(Point(slot["index"], median, median, slow, title))
+    top = max([0.002, *(point.high for point in points)])
+    return plot(
+        points,
+        x_labels=[_name(slot) for slot in timed[:1] + timed[-1:]],
+        top=top,
+        y_labels=[seconds(top), seconds(top / 2), "0"],
+    )

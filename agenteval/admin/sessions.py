@@ -1,0 +1,99 @@
+"""Sessions: the list, and the page with the conversation."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin import base, filters
+from agenteval.admin.cells import shorten
+from agenteval.admin.dives import PURPOSES
+from agenteval.admin.transcript import chat_of
+from agenteval.admin.views import Crumb
+from evals.models import Session, Verdict
+from evals.services.dives import step_of
+
+END_REASONS = {
+    "script_finished": _("The script was played to its end."),
+    "user_finished": _("The simulated user was done."),
+    "farewell": _("Both sides said goodbye."),
+    "max_turns": _("It reached the most turns allowed."),
+    "error": _("An error cut it short."),
+    "worker_gone": _("Its worker stopped sending heartbeats."),
+    "stalled": _("It had no new turn for too long."),
+    "abandoned": _("Its worker gave it up."),
+    "cancelled": _("The evaluation was cancelled."),
+    "failed": _("The evaluation could not be carried out."),
+}
+_WORST_FIRST = ("violated", "unclear", "met")
+
+
+@admin.register(Session)
+class SessionAdmin(base.BigRecordAdmin):
+    page_template = "admin/session/page.html"
+    list_display = [
+        base.text_column("scenario", 50),
+        "result",
+        base.badge_column("severity"),
+        base.link_column("evaluation"),
+        "belongs_to",
+        base.text_column("cron_id", 24),
+        "created_at",
+    ]
+    list_select_related = ["evaluation", "slot", "finding"]
+    list_filter = [
+        "outcome",
+        filters.SeverityFilter,
+        "status",
+        "kind",
+        "overruled",
+        filters.EvaluationFilter,
+        filters.SlotFilter,
+        filters.DiveFilter,
+        filters.WorkerFilter,
+    ]
+    search_fields = ["scenario", "cron_id", "evaluation__name"]
+
+    @admin.display(description=_("outcome"))
+    def result(self, session: Session) -> str:
+        return base.badge_column("outcome" if session.outcome else "status")(session)
+
+    @admin.display(description=_("slot or deep dive"))
+    def belongs_to(self, session: Session) -> str:
+        if session.finding:
+            label = _("Deep dive of %(finding)s") % {"finding": session.finding.ref}
+            return base.link(session.finding, label)
+        return str(session.slot)
+
+    def page_crumbs(self, record: Session) -> list[Crumb]:
+        sessions = reverse("admin:evals_session_changelist")
+        return [
+            (shorten(record.evaluation, 40), base.url_of(record.evaluation)),
+            (_("Sessions"), f"{sessions}?evaluation={record.evaluation_id}"),
+        ]
+
+    def page_context(self, request: HttpRequest, record: Session) -> dict[str, Any]:
+        results = sorted(record.results.all(), key=lambda each: _WORST_FIRST.index(each.status))
+        step = step_of(record)
+        return {
+            "chat": chat_of(list(record.messages.all()), results, whole="whole" in request.GET),
+            "results": results,
+            "verdict": Verdict.objects.filter(session=record).first(),
+            "purpose": step and PURPOSES[step.purpose],
+            "end_reason": END_REASONS.get(record.end_reason, record.end_reason),
+            "seconds": record.ended_at and (record.ended_at - record.created_at).total_seconds(),
+            **_neighbours(record),
+        }
+
+
+def _neighbours(session: Session) -> dict[str, Any]:
+    """Among the sessions that hold the places of the same slot, or the steps of the same dive."""
+    owner = Q(slot=session.slot_id) if session.slot_id else Q(finding=session.finding_id)
+    siblings = Session.objects.filter(owner, counted=True).only("pk")
+    return {
+        "previous": siblings.filter(place__lt=session.place).order_by("-place").first(),
+        "next": siblings.filter(place__gt=session.place).order_by("place").first(),
+    }

@@ -1,0 +1,78 @@
+"""A session's messages for `admin/parts/chat.html`, cut into pieces where rules quote them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from agenteval.admin.cells import tone_of
+from evals.models import Message, RuleResult
+
+# Of a long text that no rule quotes, this much is shown at each end.
+SHOWN_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    tone: str = ""  # empty unless it is quoted
+    rules: str = ""
+    left_out: int = 0  # how many characters this piece stands for
+
+
+@dataclass(frozen=True)
+class Call:
+    pieces: list[Piece]
+    result: list[Piece] | None
+
+
+@dataclass(frozen=True)
+class Line:
+    message: Message
+    pieces: list[Piece]
+    calls: list[Call]
+    broken: list[RuleResult]  # in this turn
+
+
+def chat_of(
+    messages: Sequence[Message], results: Sequence[RuleResult], *, whole: bool = False
+) -> list[Line]:
+    lines = []
+    for message in messages:
+        agent = message.role == Message.Role.ASSISTANT
+        here = [result for result in results if agent and result.turn in (None, message.turn)]
+        quoting = [result for result in here if result.quote_verified and result.quote]
+        calls = [
+            Call(
+                pieces(f"{call['name']}({call.get('arguments', '')})", quoting, whole=whole),
+                None if call.get("result") is None else pieces(call["result"], [], whole=whole),
+            )
+            for call in message.tool_calls or ()
+        ]
+        broken = [result for result in here if result.turn and result.status == "violated"]
+        lines.append(Line(message, pieces(message.content, quoting, whole=whole), calls, broken))
+    return lines
+
+
+def pieces(text: str, quoting: Sequence[RuleResult], *, whole: bool = False) -> list[Piece]:
+    """Where quotes overlap, that of a broken rule gives the colour."""
+    starts = [(text.find(result.quote), result) for result in quoting]
+    spans = [(start, start + len(result.quote), result) for start, result in starts if start >= 0]
+    cuts = sorted({0, len(text), *(edge for span in spans for edge in span[:2])})
+    found: list[Piece] = []
+    for start, end in pairwise(cuts):
+        if over := [result for first, last, result in spans if first <= start < last]:
+            worst = min(over, key=lambda result: result.status != "violated")
+            rules = "\n".join(result.rule for result in over)
+            found.append(Piece(text[start:end], tone_of(worst.status), rules))
+        else:
+            found += [Piece(text[start:end])] if whole else _abridged(text[start:end])
+    return found
+
+
+def _abridged(text: str) -> Iterator[Piece]:
+    if len(text) <= 3 * SHOWN_CHARACTERS:
+        yield Piece(text)
+    else:
+        yield Piece(text[:SHOWN_CHARACTERS])
+        yield Piece("", left_out=len(text) - 2 * SHOWN_CHARACTERS)
+        yield Piece(text[-SHOWN_CHARACTERS:])
