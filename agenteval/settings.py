@@ -95,6 +95,8 @@ TEMPLATES = [
     }
 ]
 
+FORM_RENDERER = "agenteval.widgets.Renderer"
+
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # so that nobody has to run collectstatic
 
