@@ -7,8 +7,9 @@ from agenteval.management.base import DatabaseCommand
 from audits.reporting.comparison import comparison_exit, print_comparison
 from audits.reporting.exits import FAIL_ON
 from audits.reporting.formats import as_json
-from audits.reporting.output import deliver
+from audits.reporting.output import STDOUT, deliver
 from audits.services.comparisons import compare
+from evals.engine.errors import InvalidInput
 from evals.services.locking import get_evaluation
 
 
@@ -17,11 +18,11 @@ class Command(DatabaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("a", metavar="A", help="the id of the earlier evaluation")
-        parser.add_argument("b", metavar="B", help="the id of the later one")
+        parser.add_argument("b", nargs="?", metavar="B", help="the id of the later one")
         parser.add_argument(
             "--json",
             nargs="?",
-            const="-",
+            const=STDOUT,
             metavar="FILE",
             help="write the comparison as JSON: to FILE, or else to stdout in place of the text",
         )
@@ -34,9 +35,14 @@ class Command(DatabaseCommand):
         )
 
     def run(self, options: Namespace) -> int:
+        if options.b is None and options.json not in (None, STDOUT):
+            # In `compare --json A B`, argparse takes A for the file.
+            options.a, options.b, options.json = options.json, options.a, STDOUT
+        if options.b is None:
+            raise InvalidInput("Name two evaluations: agenteval compare A B")
         a, b = get_evaluation(options.a), get_evaluation(options.b)
         comparison = compare(a, b, at=timezone.now(), fail_on=options.fail_on)
-        if options.json != "-":
+        if options.json != STDOUT:
             print_comparison(comparison, Console())
         if options.json:
             deliver(as_json(comparison), options.json)
