@@ -183,7 +183,7 @@ UNFOLD = {
     "SHOW_HISTORY": False,
     "SHOW_LANGUAGES": True,
     "COLORS": {"primary": _INDIGO},
-    "STYLES": [f"{_ASSETS}/components.css", f"{_ASSETS}/pages.css"],
+    "STYLES": [f"{_ASSETS}/components.css", f"{_ASSETS}/pages.css", f"{_ASSETS}/review.css"],
     "SCRIPTS": [f"{_ASSETS}/admin.js"],
     "DASHBOARD_CALLBACK": "agenteval.admin.dashboard.dashboard",
     "SIDEBAR": {"navigation": "agenteval.admin.navigation.sidebar"},

@@ -1,7 +1,9 @@
-from audits.api import reports
+from audits.api import gate_runs, reports
 from evals.api.base import route
 from evals.api.urls import EVALUATION
 
 urlpatterns = [
     *route(f"{EVALUATION}/report", reports.EvaluationReport),
+    *route("api/gate-runs", gate_runs.GateRuns),
+    *route("api/gate-runs/<uuid:gate_run_id>", gate_runs.GateRunDetail),
 ]
