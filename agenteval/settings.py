@@ -1,12 +1,15 @@
 """Django settings. Everything that can be changed comes from `AGENTEVAL_*` variables."""
 
+from math import ceil
 from pathlib import Path
 
 import django_stubs_ext
 
 from agenteval import environment as env
 from agenteval.home import prepare_home, secret_key
+from agenteval.public_url import public_url
 from evals.engine import limits
+from evals.engine.logs import log_format
 from evals.engine.version import VERSION
 
 django_stubs_ext.monkeypatch()  # lets annotations subscript Django's classes
@@ -25,8 +28,26 @@ AGENTEVAL_LEASE_SECONDS = env.number("AGENTEVAL_LEASE_SECONDS", default=30, leas
 AGENTEVAL_CRON_LEASE_SECONDS = env.number(
     "AGENTEVAL_CRON_LEASE_SECONDS", default=300, least=1, most=86400
 )
-# Where staff reach this server, for the links in alerts.
-AGENTEVAL_PUBLIC_URL = env.text("AGENTEVAL_PUBLIC_URL").rstrip("/")
+AGENTEVAL_RATE_LIMIT = ceil(env.number("AGENTEVAL_RATE_LIMIT", default=20_000, least=0, most=1e9))
+
+# Where staff reach this server. With https, a proxy in front of it ends TLS.
+_PUBLIC = public_url(env.text("AGENTEVAL_PUBLIC_URL"))
+_TLS = bool(_PUBLIC and _PUBLIC.scheme == "https")
+AGENTEVAL_PUBLIC_URL = _PUBLIC.origin if _PUBLIC else ""
+AGENTEVAL_PROXIES = ceil(env.number("AGENTEVAL_PROXIES", default=int(_TLS), least=0, most=10))
+if _PUBLIC:
+    ALLOWED_HOSTS.append(_PUBLIC.host)
+    CSRF_TRUSTED_ORIGINS = [_PUBLIC.origin]
+if _PUBLIC and _TLS:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, _PUBLIC.authority
+    # Programs follow no redirect, and the supervised worker comes by plain HTTP on loopback.
+    SECURE_REDIRECT_EXEMPT = [r"^(api|healthz|metrics)(/|$)"]
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = ceil(
+        env.number("AGENTEVAL_HSTS_SECONDS", default=365 * 86400, least=0, most=1e9)
+    )
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 # What a supervisor tells the processes that it starts.
 AGENTEVAL_ROLE = env.text("_AGENTEVAL_ROLE")
@@ -56,6 +77,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "agenteval.proxy.forwarded_client",
     "agenteval.static_files.StaticFilesMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
@@ -120,6 +142,7 @@ USE_TZ = True
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["agenteval.api.access.ApiKeyAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["agenteval.api.access.HasScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["agenteval.api.throttling.KeyThrottle"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["evals.api.bodies.JsonParser"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "evals.api.bodies.AlwaysJson",
@@ -192,9 +215,9 @@ UNFOLD = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "evals.engine.logs.formatter"}},
+    "formatters": {"lines": {"()": "evals.engine.logs.formatter", "name": log_format()}},
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "plain"},
+        "stderr": {"class": "logging.StreamHandler", "formatter": "lines"},
         "nowhere": {"class": "logging.NullHandler"},
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},

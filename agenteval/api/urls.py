@@ -3,6 +3,7 @@
 from django.urls import include, path
 
 from agenteval.api.health import healthz
+from agenteval.api.metrics import MetricsView
 from evals.api.base import route
 
 urlpatterns = [
@@ -10,6 +11,7 @@ urlpatterns = [
     path("api/", include("evals.api.urls")),
     path("api/", include("audits.api.urls")),
     *route("healthz", healthz),
+    *route("metrics", MetricsView),
 ]
 
 handler400 = "agenteval.api.errors.bad_request"

@@ -1,0 +1,46 @@
+"""/metrics, in Prometheus's text format."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from django.http import HttpResponse
+from django.utils import timezone
+from rest_framework.request import Request
+
+from agenteval.services.metrics import Gauge, gauges
+from evals.api.base import ApiView
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+
+class MetricsView(ApiView):
+    # The one scope that can neither reach a target nor change an evaluation.
+    scopes = {"GET": ("ci",)}
+    schema = None  # not JSON
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() == "bearer":
+            request.META.setdefault("HTTP_X_API_KEY", token)
+        super().initial(request, *args, **kwargs)
+
+    def get(self, request: Request) -> HttpResponse:
+        from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+        text = generate_latest(_Collector(gauges(at=timezone.now())))
+        return HttpResponse(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Collector:
+    def __init__(self, measured: Sequence[Gauge]) -> None:
+        self._measured = measured
+
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import GaugeMetricFamily
+
+        for gauge in self._measured:
+            family = GaugeMetricFamily(f"agenteval_{gauge.name}", gauge.help, labels=gauge.labels)
+            for labels, value in gauge.values.items():
+                family.add_metric(labels, value)
+            yield family

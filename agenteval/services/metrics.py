@@ -1,0 +1,144 @@
+"""The platform's state in numbers, read from the database so that every web server agrees.
+
+All are gauges, since pruning lowers them. Labels come from fixed choices, never from names or
+ids, and every series is there from the start, at 0.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import product
+from typing import Any
+
+from django.db import connection
+from django.db.models import Count, Min, QuerySet
+
+from audits.models import Alert, Delivery, GateRun
+from evals.engine.version import VERSION
+from evals.models import Evaluation, Finding, Session, Verdict
+from evals.models.base import Outcome, Severity
+from tasks.models import Cron, Pulse, Task
+from tasks.services import pulses
+
+RECENT = timedelta(minutes=15)
+
+_SIZE = {
+    "postgresql": "SELECT pg_database_size(current_database())",
+    "sqlite": "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()",
+}
+
+
+@dataclass(frozen=True)
+class Gauge:
+    name: str
+    help: str
+    labels: Sequence[str]
+    values: Mapping[tuple[str, ...], float]
+
+
+def gauges(*, at: datetime) -> list[Gauge]:
+    return [*_platform(at), *_work(at), *_results(at)]
+
+
+def _platform(at: datetime) -> list[Gauge]:
+    pulse = Pulse.objects.filter(job=pulses.RECONCILE).first()
+    with connection.cursor() as cursor:
+        cursor.execute(_SIZE[connection.vendor])
+        (size,) = cursor.fetchone()
+    return [
+        Gauge("build_info", "The version that answered.", ["version"], {(VERSION,): 1}),
+        _single("database_size_bytes", "The size of the database.", size),
+        _single(
+            "reconcile_up",
+            "1 while reconcile() keeps running.",
+            pulses.is_running(pulses.RECONCILE, at=at),
+        ),
+        _single(
+            "reconcile_last_run_timestamp_seconds",
+            "When reconcile() last ran; 0 if never.",
+            pulse.ran_at.timestamp() if pulse else 0,
+        ),
+        _counted(
+            "alerts_lasting",
+            "Alerts whose cause has not passed.",
+            Alert.objects.filter(lasting=True),
+            kind=Alert.Kind.values,
+        ),
+        _counted(
+            "alert_deliveries",
+            "Stored deliveries of alerts.",
+            Delivery.objects.all(),
+            status=Delivery.Status.values,
+        ),
+    ]
+
+
+def _work(at: datetime) -> list[Gauge]:
+    pending = Task.objects.filter(status=Task.Status.PENDING)
+    oldest = pending.aggregate(since=Min("created_at"))["since"] or at
+    return [
+        _counted(
+            "evaluations",
+            "Stored evaluations.",
+            Evaluation.objects.all(),
+            status=Evaluation.Status.values,
+        ),
+        _counted(
+            "tasks",
+            "Tasks that have not ended.",
+            Task.objects.filter(status__in=Task.LIVE),
+            kind=Task.Kind.values,
+            status=[status.value for status in Task.LIVE],
+        ),
+        _single(
+            "oldest_pending_task_age_seconds",
+            "The age of the oldest task that no worker holds; 0 if there is none.",
+            max((at - oldest).total_seconds(), 0),
+        ),
+        _counted(
+            "workers_online",
+            "Workers whose lease holds.",
+            Cron.objects.filter(lease_expires_at__gt=at),
+            kind=Cron.Kind.values,
+        ),
+        _counted(
+            "sessions", "Stored sessions.", Session.objects.all(), status=Session.Status.values
+        ),
+    ]
+
+
+def _results(at: datetime) -> list[Gauge]:
+    recent = Session.objects.filter(kind=Session.Kind.PLANNED, created_at__gt=at - RECENT)
+    span = f"begun in the last {RECENT.seconds // 60} minutes"
+    return [
+        _counted("recent_sessions", f"Planned sessions {span}.", recent, outcome=Outcome.values),
+        _counted(
+            "recent_errors",
+            f"Errors in planned sessions {span}.",
+            Verdict.objects.filter(session__in=recent),
+            error_source=Verdict.ErrorSource.values,
+        ),
+        _counted(
+            "findings",
+            "Stored findings.",
+            Finding.objects.all(),
+            severity=Severity.values,
+            status=Finding.Status.values,
+        ),
+        _counted(
+            "gate_runs",
+            "Stored gate runs.",
+            GateRun.objects.all(),
+            gate_result=GateRun.Result.values,
+        ),
+    ]
+
+
+def _single(name: str, text: str, value: float) -> Gauge:
+    return Gauge(name, text, [], {(): value})
+
+
+def _counted(name: str, text: str, rows: QuerySet[Any], **labels: Sequence[str]) -> Gauge:
+    groups = rows.order_by().values_list(*labels).annotate(rows=Count("*"))
+    found = {tuple(group): count for *group, count in groups}
+    return Gauge(name, text, list(labels), {g: found.get(g, 0) for g in product(*labels.values())})

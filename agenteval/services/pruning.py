@@ -1,0 +1,111 @@
+"""Deleting what is older than the retention, a little at a time, beside a running server."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from django.contrib.admin.models import LogEntry
+from django.contrib.sessions.models import Session as Login
+from django.db import transaction
+from django.db.models import QuerySet
+from django_q.models import Task as Job
+
+from agenteval.models import ApiKey, LoginAttempt
+from agenteval.services.logins import WINDOW
+from audits.models import Alert, Delivery, GateCase, GateRun, MonitorRun
+from evals.engine.errors import NotFound
+from evals.models import Evaluation, Finding, Message, RuleResult, Session
+from evals.services.locking import locked
+from tasks.models import Cron, DecisionLog, Task
+
+BATCH = 500  # rows of one table in one transaction
+
+Rows = QuerySet[Any]
+Guard = Callable[[], AbstractContextManager[object]]
+
+_UNENDED = (Evaluation.Status.DRAFT, Evaluation.Status.EXECUTING)
+
+
+def prune(*, older_than: timedelta, at: datetime, dry_run: bool = False) -> dict[str, int]:
+    """How many of each kind of record were due. Run again, it finishes what was interrupted."""
+    before = at - older_than
+    evaluations = (
+        Evaluation.objects.filter(ended_at__lt=before)
+        .exclude(status__in=_UNENDED)
+        .exclude(rejudgements__status__in=_UNENDED)
+    )
+    gate_runs = GateRun.objects.filter(created_at__lt=before)
+    others = _others(before, at)
+    due: dict[str, Rows] = {
+        "evaluations": evaluations,
+        "sessions": Session.objects.filter(evaluation__in=evaluations),
+        "gate runs": gate_runs,
+    }
+    counts = {name: rows.count() for name, rows in (due | others).items()}
+    if not dry_run:
+        for evaluation in list(evaluations.order_by("ended_at").values_list("pk", flat=True)):
+            with suppress(NotFound):  # someone else has deleted it
+                _delete_evaluation(evaluations.filter(pk=evaluation), partial(locked, evaluation))
+        for runs in _batches(gate_runs):
+            _delete(GateCase.objects.filter(run__in=runs))
+            _delete(runs)
+        for rows in others.values():
+            _delete(rows)
+    return counts
+
+
+def _others(before: datetime, at: datetime) -> dict[str, Rows]:
+    holding = Task.objects.filter(status=Task.Status.ASSIGNED).values("cron_id")
+    talking = Session.objects.filter(status=Session.Status.RUNNING).values("cron_id")
+    return {
+        "ended tasks": Task.objects.filter(ended_at__lt=before)
+        .exclude(status__in=Task.LIVE)
+        .exclude(evaluation__status__in=_UNENDED),
+        "offline workers": Cron.objects.filter(lease_expires_at__lt=before)
+        .exclude(pk__in=holding)
+        .exclude(pk__in=talking),
+        "alerts": Alert.objects.filter(created_at__lt=before, lasting=False).exclude(
+            deliveries__status=Delivery.Status.PENDING
+        ),
+        "skipped monitor runs": MonitorRun.objects.filter(due_at__lt=before, evaluation=None),
+        "revoked API keys": ApiKey.objects.filter(revoked_at__lt=before),
+        "admin log entries": LogEntry.objects.filter(action_time__lt=before),
+        "failed background jobs": Job.objects.filter(stopped__lt=before),
+        "expired logins": Login.objects.filter(expire_date__lt=at),
+        "expired login attempts": LoginAttempt.objects.filter(made_at__lt=at - WINDOW),
+    }
+
+
+def _delete_evaluation(due: Rows, guard: Guard) -> None:
+    """From the leaves up, so that no deletion cascades over more than a few rows each."""
+    if not (evaluation := due.first()):
+        return
+    sessions = Session.objects.filter(evaluation=evaluation)
+    # A finding goes with its first session, and would take its dive and its failures along.
+    firsts = Finding.objects.filter(evaluation=evaluation).values("first_session")
+    for part in (sessions.exclude(pk__in=firsts), sessions):
+        for batch in _batches(part):
+            _delete(Message.objects.filter(session__in=batch), guard)
+            _delete(RuleResult.objects.filter(session__in=batch), guard)
+            _delete(batch, guard)
+    _delete(DecisionLog.objects.filter(evaluation=evaluation), guard)
+    _delete(Task.objects.filter(evaluation=evaluation), guard)
+    _delete(Evaluation.objects.filter(pk=evaluation.pk), guard)
+
+
+def _batches(rows: Rows) -> Iterator[Rows]:
+    """The caller deletes each. It keeps the condition, for a row that has changed meanwhile."""
+    while ids := list(rows.order_by().values_list("pk", flat=True)[:BATCH]):
+        yield rows.filter(pk__in=ids)
+
+
+def _delete(rows: Rows, guard: Guard = transaction.atomic) -> None:
+    for batch in _batches(rows):
+        with guard():
+            began = time.monotonic()
+            batch.only("pk").delete()
+        # SQLite has one writer and no queue: without a gap, those who wait would never get in.
+        time.sleep(time.monotonic() - began)
