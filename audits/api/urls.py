@@ -4,6 +4,6 @@ from evals.api.urls import EVALUATION
 
 urlpatterns = [
     *route(f"{EVALUATION}/report", reports.EvaluationReport),
-    *route("api/gate-runs", gate_runs.GateRuns),
-    *route("api/gate-runs/<uuid:gate_run_id>", gate_runs.GateRunDetail),
+    *route("gate-runs", gate_runs.GateRuns),
+    *route("gate-runs/<uuid:gate_run_id>", gate_runs.GateRunDetail),
 ]
