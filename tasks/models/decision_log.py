@@ -40,6 +40,9 @@ class DecisionLog(Record):
             models.Index(
                 fields=["evaluation", "created_at"], condition=Q(agrees=False), name="disagreed_in"
             ),
+            models.Index(
+                fields=["cron_id", "created_at"], condition=Q(agrees=False), name="disagreed_by"
+            ),
             models.Index(fields=["decision_type", "created_at"]),
             models.Index(fields=["cron_id", "created_at"]),
             models.Index(fields=["created_at"]),
