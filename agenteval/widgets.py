@@ -14,4 +14,4 @@ class _Backend(DjangoTemplates):
 
 
 class Renderer(renderers.DjangoTemplates):
-    backend = _Backend  # type: ignore[assignment]
+    backend = _Backend

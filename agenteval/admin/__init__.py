@@ -9,10 +9,10 @@ from agenteval.admin import (  # noqa: F401
     evaluations,
     findings,
     gate_runs,
-    review,
-    gate_runs,
+    monitors,
     review,
     scheduler,
     sessions,
+    setup,
     workers,
 )

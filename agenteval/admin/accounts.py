@@ -42,6 +42,7 @@ admin.site.unregister([User, Group])
 
 @admin.register(User)
 class UserAdmin(django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
+    compressed_fields = False  # the picker of groups needs the whole width
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
@@ -63,6 +64,8 @@ class UserAdmin(django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
 @admin.register(Group)
 class GroupAdmin(django_admin.GroupAdmin, ModelAdmin):  # type: ignore[misc]
     """The three roles are read-only, since `migrate` would undo a change."""
+
+    compressed_fields = False
 
     def has_change_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:
         return not (obj and obj.name in ROLES) and super().has_change_permission(request, obj)

@@ -13,9 +13,10 @@ from evals.engine.text import shortened
 
 Column = Callable[[Any], str]
 
-# The value of a status, outcome or severity gives its colour. Any other value is grey.
+# The value of a status, outcome or severity gives its colour. Any other value is grey, as
+# `completed` is: it says nothing about how the agent did.
 TONES = {
-    "good": {"pass", "met", "completed", "fixed", "idle", "done", "sent"},
+    "good": {"pass", "met", "fixed", "idle", "sent"},
     "bad": {"fail", "violated", "failed", "high", "newly_failing", "still_failing", "confirmed"},
     "worst": {"critical"},
     "warn": {"error", "unclear", "medium", "lost", "missed", "flaky", "draining", "open"},

@@ -100,7 +100,8 @@ def _trends() -> list[Trend]:
 
 
 def _trend_plot(runs: list[tuple[Evaluation, Tally]]) -> Plot | None:
-    points, times = [], []
+    points: list[Point] = []
+    times = []
     for evaluation, tally in runs:
         if rate := tally.rate:
             times.append(date_format(timezone.localtime(evaluation.ended_at), "Y-m-d H:i"))

@@ -89,14 +89,14 @@ class SlotRow:
 
 def _spread(finding: Finding) -> dict[str, Any]:
     """How the rule fared in the planned sessions of its scenario, slot by slot."""
-    results = RuleResult.objects.filter(
-        rule_id=finding.rule_id,
-        session__evaluation=finding.evaluation_id,
-        session__scenario_index=finding.scenario_index,
-        session__counted=True,
-    )
-    cells = results.values_list("session__slot", "status").annotate(count=Count("*")).order_by()
-    counts = Counter({(slot_id, status): count for slot_id, status, count in cells})
+    sessions = finding.evaluation.sessions.filter(scenario_index=finding.scenario_index)
+    # A pass has met every rule, so only the results of the other sessions need to be read.
+    passes = sessions.filter(outcome="pass").values_list("slot").annotate(count=Count("*"))
+    others = sessions.filter(outcome__in=("fail", "error"), results__rule_id=finding.rule_id)
+    counts = Counter({(slot_id, "met"): count for slot_id, count in passes})
+    cells = others.values_list("slot", "results__status").annotate(count=Count("*"))
+    for slot_id, status, count in cells:
+        counts[slot_id, status] += count
     slots = list(finding.evaluation.slots.values_list("pk", "index"))
 
     def row(some: Any) -> SlotRow:

@@ -91,6 +91,8 @@ class RecordAdmin(ModelAdmin):  # type: ignore[misc]
         if any("\0" in value for _name, values in request.GET.lists() for value in values):
             raise IncorrectLookupParameters
         changelist = super().get_changelist_instance(request)
+        # Else the header gives a count, which for a big table is not the whole count.
+        changelist.full_result_count = changelist.result_count
         self.prepare_rows(list(changelist.result_list))
         return changelist
 
@@ -170,7 +172,7 @@ class BigRecordAdmin(RecordAdmin):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         changelist = super().get_changelist_instance(request)
-        changelist.search_help_text = _("Search the newest %(count)s rows, or paste an id") % {
+        changelist.search_help_text = _("Search the newest %(count)s rows") % {
             "count": f"{self.SEARCHED_ROWS:,}"
         }
         return changelist

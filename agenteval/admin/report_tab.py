@@ -86,7 +86,7 @@ def _rate_plot(slots: Sequence[Data], url: str) -> Plot | None:
     points = [
         Point(
             slot["index"],
-            *(slot["pass_rate"][key] for key in ("value", "low", "high")),
+            **slot["pass_rate"],
             title=f"{_name(slot)} · {rate_text(slot['pass_rate'])}",
             url=f"{url}?from={slot['index'] + 1}&to={slot['index'] + 1}",
             tone={"worse": "bad", "better": "good"}.get(slot["differs"], "accent"),

@@ -39,9 +39,9 @@ def _register(route: str, name: str, needs: Mapping[str, str]) -> Callable[[View
     def register(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
-            if request.method not in needs:
+            if (permission := needs.get(request.method or "")) is None:
                 return HttpResponseNotAllowed(needs)
-            if not request.user.has_perm(needs[request.method]):
+            if not request.user.has_perm(permission):
                 raise PermissionDenied
             try:
                 return view(request, **arguments)
