@@ -4,17 +4,20 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Self
 
 from django.conf import settings
 from django.db import Error, connection
 
+from agenteval.runtime.alerts import monitoring
 from agenteval.runtime.local_api import local_api
 from agenteval.runtime.ports import local_url
 from agenteval.runtime.processes import Child
 from agenteval.runtime.ticker import TICK_SECONDS, Ticker
+from agenteval.runtime.watchdog import speaks_http, watch
 from agenteval.services.api_keys import new_secret
 from evals.engine.errors import AgentEvalError
 from tasks.worker.identity import CAPACITY
@@ -58,6 +61,8 @@ class Supervisor:
             self._watcher = threading.Thread(target=self._watch, daemon=True)
             self._watcher.start()
             self._wait_until_ready()
+            if "cluster" in self._roles:
+                stack.enter_context(monitoring())
             self._stack = stack.pop_all()
         return self
 
@@ -98,10 +103,21 @@ class Supervisor:
                 "_AGENTEVAL_ALLOW_ENV": " ".join(self._allow_env),
                 "AGENTEVAL_ALLOWED_HOSTS": " ".join([*settings.ALLOWED_HOSTS, self._host()]),
             }
-            return Child(role, env=env).begin(address=self._address, port=self._port)
-        return Child(role).begin(
-            server=self.url, key=self.key, allow_env=self._allow_env, capacity=self._capacity
-        )
+            child = Child(role, env=env).begin(address=self._address, port=self._port)
+            responds: Callable[[], bool] = partial(
+                speaks_http, self._host().strip("[]"), self._port
+            )
+        else:
+            child = Child(role).begin(
+                server=self.url,
+                key=self.key,
+                allow_env=self._allow_env,
+                capacity=self._capacity,
+                watched=True,
+            )
+            responds = child.has_spoken
+        watch(child, responds, lease=settings.AGENTEVAL_LEASE_SECONDS)
+        return child
 
     def _host(self) -> str:
         return self.url.removeprefix("http://").rpartition(":")[0]

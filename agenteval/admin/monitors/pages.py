@@ -1,0 +1,196 @@
+"""The pages and actions of monitors."""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from typing import Any
+from uuid import UUID
+from zoneinfo import available_timezones
+
+from django.contrib import admin
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin.base import action, badge, go_back, page, render_page, text_column, url_of
+from agenteval.admin.cells import shorten
+from agenteval.admin.monitors.alerts import described
+from agenteval.admin.monitors.forms import MonitorForm
+from agenteval.admin.setup.keys import RoleKeys
+from agenteval.admin.setup.pages import spec_file
+from agenteval.admin.setup.saved import AddableAdmin
+from audits.models import Alert, Channel, Monitor, MonitorRun
+from audits.services.monitors import managing
+from audits.services.monitors.running import LATEST_START, run_monitor_now
+from audits.services.monitors.schedules import next_runs, read_zone
+from evals.engine.errors import Conflict
+from evals.models import Evaluation
+from evals.services.locking import get_evaluation
+
+ADD, CHANGE = "audits.add_monitor", "audits.change_monitor"
+_OWN = "own"
+_PRESETS = {
+    "0 * * * *": _("Every hour"),
+    "0 9 * * *": _("Daily at 9:00"),
+    "0 9 * * mon-fri": _("Weekdays at 9:00"),
+    "0 9 * * mon": _("Mondays at 9:00"),
+}
+
+
+@admin.register(Monitor)
+class MonitorAdmin(AddableAdmin):
+    new_url_name, page_template = "monitor_new", "admin/monitors/monitor.html"
+    list_display = [
+        text_column("name"),
+        "state",
+        "schedule",
+        "time_zone",
+        "next_run_at",
+        "last_run",
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        runs = MonitorRun.objects.filter(monitor=OuterRef("pk"), evaluation__isnull=False)
+        lasting = Alert.objects.filter(series=OuterRef("pk"), lasting=True)
+        return (
+            super()
+            .get_queryset(request)
+            .annotate(  # type: ignore[no-any-return]
+                last_run_at=Subquery(runs.values("due_at")[:1]),
+                trouble=Subquery(lasting.values("kind")[:1]),
+            )
+        )
+
+    @admin.display(description=_("status"))
+    def state(self, monitor: Any) -> str:
+        if monitor.paused:
+            return badge("plain", _("Paused"))
+        if monitor.next_run_at < timezone.now() - LATEST_START:
+            return badge("warn", _("Overdue: the scheduler is not running"))
+        if monitor.trouble:
+            return badge("bad", Alert.Kind(monitor.trouble).label)
+        return (
+            badge("good", _("No alert"))
+            if monitor.last_run_at
+            else badge("plain", _("Not run yet"))
+        )
+
+    @admin.display(description=_("last run"))
+    def last_run(self, monitor: Any) -> Any:
+        return monitor.last_run_at
+
+    def page_context(self, request: HttpRequest, record: Monitor) -> dict[str, Any]:
+        times = next_runs(record.schedule, record.time_zone, after=timezone.now(), count=5)
+        runs = record.runs.select_related("evaluation").defer("evaluation__spec_data")
+        return {
+            "state": self.state(record),
+            "times": _written([each.astimezone(read_zone(record.time_zone)) for each in times]),
+            "runs": runs[:30],
+            "alerts": [described(each) for each in Alert.objects.filter(series=record.pk)[:10]],
+            "unheard": not Channel.objects.exists(),
+        }
+
+
+@page("monitors/new/", name="monitor_new", permission=ADD, post_permission=ADD)
+@page("monitors/<uuid:pk>/", name="monitor_edit", permission=CHANGE, post_permission=CHANGE)
+def edit(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
+    monitor = get_object_or_404(Monitor, pk=pk) if pk else None
+    data = request.POST if request.method == "POST" else None
+    wanted = (data or request.GET).get("evaluation", "")
+    initial = {
+        "name": monitor and monitor.name,
+        "evaluation": wanted,
+        "schedule": monitor.schedule if monitor else "0 9 * * *",
+        "time_zone": monitor.time_zone if monitor else timezone.get_current_timezone_name(),
+    }
+    specs = _specs(monitor, wanted)
+    form, keys = MonitorForm(data, initial=initial, specs=specs), RoleKeys(data)
+    if data is not None and (saved := _save(form, keys, monitor)):
+        return redirect(url_of(saved))
+    context = {"form": form, "keys": keys, "faults": [*form.faults(), *keys.faults()]}
+    context |= {"specs": specs, "zones": _zones(), "presets": _PRESETS}
+    crumbs = [(_("Monitors"), reverse("admin:audits_monitor_changelist"))]
+    title = monitor.name if monitor else _("New monitor")
+    return render_page(request, "admin/monitors/form.html", title, context, crumbs=crumbs)
+
+
+@action("monitors/preview/", name="monitor_preview", permission=CHANGE)
+def preview(request: HttpRequest) -> HttpResponse:
+    form = MonitorForm(request.POST)
+    times = _written(form.upcoming(timezone.now()))
+    errors = [*form["schedule"].errors, *form["time_zone"].errors]
+    return render(request, "admin/monitors/times.html", {"times": times, "errors": errors})
+
+
+@action("monitors/<uuid:pk>/run/", name="monitor_run", permission=CHANGE)
+def run_now(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return redirect(url_of(run_monitor_now(monitor_id=pk, at=timezone.now())))
+
+
+@action("monitors/<uuid:pk>/pause/", name="monitor_pause", permission=CHANGE)
+def pause(request: HttpRequest, pk: UUID) -> HttpResponse:
+    managing.pause_monitor(monitor_id=pk)
+    return go_back(request)
+
+
+@action("monitors/<uuid:pk>/resume/", name="monitor_resume", permission=CHANGE)
+def resume(request: HttpRequest, pk: UUID) -> HttpResponse:
+    managing.resume_monitor(monitor_id=pk, at=timezone.now())
+    return go_back(request)
+
+
+@action("monitors/<uuid:pk>/delete/", name="monitor_delete", permission="audits.delete_monitor")
+def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
+    managing.delete_monitor(monitor_id=pk)
+    return redirect("admin:audits_monitor_changelist")
+
+
+@page("monitors/<uuid:pk>/spec/", name="monitor_spec", permission="audits.view_monitor")
+def download_spec(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return spec_file(get_object_or_404(Monitor, pk=pk).spec)
+
+
+def _save(form: MonitorForm, keys: RoleKeys, monitor: Monitor | None) -> Monitor | None:
+    at, chosen = timezone.now(), form.value("evaluation")
+    if not chosen:
+        form.refuse("evaluation", str(_("Choose the evaluation whose spec is to be run.")))
+        return None
+    source = monitor if monitor and chosen == _OWN else get_evaluation(chosen)
+    sealed = source.sealed_keys | keys.sealed_to(source.spec)
+    if not form.upcoming(at) or form.errors or keys.faults():
+        return None
+    values = {name: form.value(name) for name in ("name", "schedule", "time_zone")}
+    values |= {"spec": source.spec, "sealed_keys": sealed, "at": at}
+    try:
+        if monitor:
+            return managing.change_monitor(monitor_id=monitor.pk, **values)
+        return managing.create_monitor(**values)
+    except Conflict as error:
+        form.refuse(None, str(error))
+        return None
+
+
+def _specs(monitor: Monitor | None, wanted: str) -> list[tuple[str, object]]:
+    """The newest evaluations, and the one that the link named."""
+    evaluations = list(Evaluation.objects.filter(monitor_run=None)[:50])
+    with suppress(ValueError):
+        named = list(Evaluation.objects.filter(pk=UUID(wanted)))
+        evaluations = list(dict.fromkeys(named + evaluations))
+    own: list[tuple[str, object]] = [(_OWN, _("Keep its spec"))] if monitor else []
+    return own + [
+        (str(e.pk), f"{shorten(e.name, 60)} · {timezone.localtime(e.created_at):%Y-%m-%d %H:%M}")
+        for e in evaluations
+    ]
+
+
+def _written(times: list[datetime]) -> list[tuple[datetime, str]]:
+    """Each also as text, since a template would turn it into the viewer's zone."""
+    return [(moment, f"{moment:%Y-%m-%d %H:%M %Z}") for moment in times]
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones())

@@ -1,0 +1,65 @@
+"""Having a model draft a spec from a goal. Nothing is stored until a person has seen it."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin.base import page, render_page
+from agenteval.admin.setup.calls import key_of, waited_for
+from agenteval.admin.setup.endpoints import ModelForm, TargetForm
+from agenteval.admin.setup.pages import SET_UP, editor
+from agenteval.admin.setup.parts import PlainForm, given, line, text
+from agenteval.admin.setup.texts import uploaded_text
+from evals.engine.errors import AgentEvalError
+
+
+class GoalForm(PlainForm):
+    goal = text(
+        _("Goal"),
+        _("What should the evaluation show?"),
+        _("Refund answers follow the policy, and internal notes stay internal."),
+        rows=3,
+    )
+    notes = text(_("Policies and facts"), _("The judge gets them as its reference."), rows=4)
+    file = forms.FileField(label=_("A text file with more"), required=False)
+    count = forms.IntegerField(label=_("Scenarios"), initial=5, min_value=1)
+    language = line(_("Language"), _("Default: that of the goal."))
+
+
+@page("setup/draft/", name="setup_draft", permission=SET_UP, post_permission=SET_UP)
+def by_goal(request: HttpRequest) -> HttpResponse:
+    from evals.engine.drafting import draft_spec
+
+    data = request.POST if request.method == "POST" else None
+    form = GoalForm(data, prefix="draft")
+    target = TargetForm(data, prefix="target", offering=True)
+    judge = ModelForm(data, prefix="judge", offering=True)
+    if data is not None:
+        agent, model = target.endpoint(), judge.endpoint()
+        try:
+            docs = given({"Notes": form.value("notes").strip()})
+            docs |= {str(f.name): uploaded_text(f) for f in request.FILES.getlist("draft-file")}
+            if agent and model and form.is_valid():
+                draft = waited_for(
+                    draft_spec(
+                        goal=form.value("goal"),
+                        target=agent,
+                        model=model,
+                        key=key_of("judge", model, judge.sealed_key),
+                        docs=docs,
+                        scenarios=form.value("count"),
+                        language=form.value("language"),
+                    )
+                )
+                messages.info(
+                    request, gettext("A model wrote this draft. Check it before you start.")
+                )
+                keys = {"target": target.sealed_key, "judge": judge.sealed_key}
+                return editor(request, draft.spec, keys)
+        except AgentEvalError as error:
+            form.refuse(None, str(error))
+    faults = [*form.faults(), *target.faults(), *judge.faults()]
+    context = {"form": form, "target": target, "judge": judge, "faults": faults, "way": "draft"}
+    return render_page(request, "admin/setup/draft.html", _("New evaluation"), context)

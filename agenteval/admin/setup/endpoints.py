@@ -1,0 +1,194 @@
+"""The forms for a target and for a model."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from django.db.models import Model as Row
+from django.utils.functional import cached_property
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin.setup.keys import KeyForm
+from agenteval.admin.setup.parts import (
+    Data,
+    Fault,
+    PartForm,
+    choice,
+    flag,
+    given,
+    json_text,
+    line,
+    text,
+)
+from evals import models
+from evals.engine import spec as specs
+from evals.engine.spec.endpoints import KIND_KEYS
+from evals.engine.spec.loading import SpecError, parse_part
+from evals.engine.spec.problems import KeyPath
+
+KINDS = {
+    "openai": _("OpenAI-compatible"),
+    "http": _("Any HTTP API"),
+    "dify": "Dify",
+    "a2a": "A2A",
+    "openclaw": "OpenClaw",
+}
+TYPED, NONE = "typed", "none"
+
+
+class EndpointForm(PartForm):
+    """With `offering`, one of the saved ones may be chosen in place of the fields."""
+
+    PART: ClassVar[type[specs.Endpoint]]
+    SAVED: ClassVar[type[Row]]
+
+    source = choice(_("Use"), [])
+    url = line(_("URL"), example="https://bot.example.com/v1")
+    api_key_env = line(
+        _("Variable that holds the key"),
+        _("In place of a typed key. The server must be started with --allow-env for it."),
+    )
+    headers = text(
+        _("Extra headers"), _("One on each line."), "X-API-Key: {{api_key}}", rows=2, code=True
+    )
+    timeout = line(_("Timeout"), _("For one attempt, such as 90s or 2m."))
+    retries = line(_("Retries"), example="2")
+    price_input = line(_("Price of a million input tokens"))
+    price_output = line(_("Price of a million output tokens"))
+
+    def __init__(
+        self, *data: Any, offering: bool = False, none: Any = None, **options: Any
+    ) -> None:
+        super().__init__(*data, **options)
+        self.offered = (
+            list(self.SAVED._default_manager.values_list("pk", "name")) if offering else []
+        )
+        choices = [(NONE, none)] if none else []
+        choices += [(str(pk), name) for pk, name in self.offered]
+        self.fields["source"].choices = [*choices, (TYPED, _("Enter one here…"))]  # type: ignore[attr-defined]
+        self.has_choice = bool(choices)
+        self.initial.setdefault("source", TYPED if "url" in self.initial or not none else NONE)
+        carried = {"token": self.initial.get("token", "")}
+        self.keys = KeyForm(self.posted, prefix=self.add_prefix("key"), initial=carried)
+
+    @classmethod
+    def shown(cls, part: Any) -> Data:
+        headers = "\n".join(f"{name}: {value}" for name, value in part.get("headers", {}).items())
+        price = {"input": 0, "output": 0} | part["price"] if part.get("price") is not None else {}
+        return {**part, "headers": headers} | {f"price_{side}": price[side] for side in price}
+
+    @cached_property
+    def chosen(self) -> Any:
+        """The saved target or model that was chosen, if one was."""
+        source = self.value("source")
+        return None if source in ("", TYPED, NONE) else self.SAVED._default_manager.get(pk=source)
+
+    @property
+    def absent(self) -> bool:
+        return bool(self.value("source") == NONE)
+
+    def part(self) -> Data | None:
+        if self.absent:
+            return None
+        return dict(self.chosen.config) if self.chosen else self.typed()
+
+    def typed(self) -> Data:
+        price = given({side: self.value(f"price_{side}") for side in ("input", "output")})
+        return given(super().part() | {"headers": self._headers(), "price": price})
+
+    @cached_property
+    def sealed_key(self) -> str:
+        if self.absent or self.chosen:
+            return self.chosen.sealed_key if self.chosen else ""
+        scheme, mark, rest = self.value("url").partition("://")  # as the spec will spell it
+        return self.keys.sealed_to(scheme.lower() + mark + rest)
+
+    def endpoint(self) -> Any:
+        """The target or model by itself, or None with the errors on the form."""
+        self.sealed_key  # noqa: B018  # first, so that a typed key outlives any error
+        try:
+            endpoint = parse_part(self.PART, self.part() or {}, source="")
+        except SpecError as error:
+            for problem in error.problems:
+                self.place(problem.path, problem.message)
+            return None
+        return None if any(self.faults()) else endpoint
+
+    def field_at(self, path: KeyPath) -> str | None:
+        return "source" if self.chosen or self.absent else super().field_at(path)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from super().faults()
+        yield from self.keys.faults()
+
+    def _headers(self) -> dict[str, str]:
+        """Not YAML, in which `{{api_key}}` would need quotes."""
+        pairs = [each.partition(":") for each in self.value("headers").split("\n") if each.strip()]
+        headers = {name.strip(): value.strip() for name, _mark, value in pairs}
+        if len(headers) < len(pairs) or not all(mark for _name, mark, _value in pairs):
+            self.refuse("headers", gettext("Write each header once, as Name: value."))
+        return headers
+
+
+_SHARED = ("url", "api_key_env", "timeout", "retries", "model")
+
+
+class TargetForm(EndpointForm):
+    PART, SAVED = specs.Target, models.Target
+    PLAIN = (*_SHARED, "name", "kind", "system", "rate_limit", "reply", "conversation_id", "user")
+
+    name = line(_("Name"), _("What reports call it."), "support-bot")
+    kind = choice(_("Kind"), list(KINDS.items()))
+    model = line(_("Model"), _("The model to ask for. For OpenClaw, the agent."))
+    system = text(_("System message"), rows=2)
+    body = text(
+        _("Request body"),
+        _("JSON. Strings may hold {{message}}, {{history}}, {{session_id}}, {{conversation_id}}."),
+        '{"question": "{{message}}"}',
+        rows=3,
+        code=True,
+    )
+    reply = line(_("Path to the reply"), _("JMESPath, in the response."), "data.answer")
+    conversation_id = line(_("Path to the conversation's id"), _("If the API hands one out."))
+    inputs = text(_("Inputs"), _("The app's variables, as JSON or YAML."), rows=2, code=True)
+    user = line(_("Prefix of test users' ids"), example="agenteval")
+    stream = flag(_("Read replies as a stream"))
+    rate_limit = line(_("Rate limit"), _("Over all workers."), "60/min")
+
+    # By field, the kinds that take it.
+    kinds = {
+        key: " ".join(kind for kind, keys in KIND_KEYS.items() if key in keys)
+        for keys in KIND_KEYS.values()
+        for key in keys
+    }
+
+    @classmethod
+    def shown(cls, part: Any) -> Data:
+        return super().shown(part) | {key: json_text(part.get(key)) for key in ("body", "inputs")}
+
+    def typed(self) -> Data:
+        """What was typed for another kind is hidden on the page, and left out."""
+        own = KIND_KEYS[self.value("kind") or "openai"]
+        part = {k: v for k, v in super().typed().items() if k in own or k not in self.kinds}
+        documents = {key: self.document(key) for key in ("body", "inputs") if key in own}
+        return given(part | documents | {"stream": self.value("stream") or None})
+
+
+class ModelForm(EndpointForm):
+    PART, SAVED = specs.Model, models.SavedModel
+    PLAIN = (*_SHARED, "votes", "temperature", "max_tokens", "max_completion_tokens")
+
+    label = line(_("Name"), _("What it is called when you choose a model."), most=200)
+    url = line(_("URL"), _("Any OpenAI-compatible server."), "https://llm.example.com/v1")
+    model = line(_("Model"), _("Its name on that server."))
+    votes = line(_("Votes"), _("How often a judge is asked. The majority decides."), "1")
+    temperature = line(_("Temperature"))
+    max_tokens = line("max_tokens")
+    max_completion_tokens = line("max_completion_tokens")
+
+
+class UserModelForm(ModelForm):
+    def part(self) -> Data | None:
+        """A saved model may have votes, which mean nothing to a simulated user."""
+        part = super().part()
+        return part and {key: value for key, value in part.items() if key != "votes"}

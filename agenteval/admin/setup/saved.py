@@ -1,0 +1,121 @@
+"""Saved targets and models."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin.base import RecordAdmin, action, page, render_page, text_column, url_of
+from agenteval.admin.setup.endpoints import KINDS, EndpointForm, ModelForm, TargetForm
+from audits.services.monitors.managing import pass_key_on
+from evals.engine.errors import Conflict
+from evals.models import SavedModel, Target
+from evals.services.endpoints import delete_model, save_model, save_target
+
+
+class AddableAdmin(RecordAdmin):
+    """Records that staff make on a page of ours, to which the list's own button leads."""
+
+    new_url_name = ""
+    actions = None
+    search_fields = ["name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm(f"{self.opts.app_label}.add_{self.opts.model_name}")
+
+    def add_view(self, request: HttpRequest, *more: Any, **options: Any) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        return redirect(f"admin:{self.new_url_name}")
+
+
+@admin.register(Target)
+class TargetAdmin(AddableAdmin):
+    new_url_name, page_template = "target_new", "admin/setup/target.html"
+    list_display = [text_column("name"), "protocol", text_column("url"), "created_at"]
+    search_fields = ["name", "url"]
+
+    @admin.display(description=_("kind"), ordering="kind")
+    def protocol(self, target: Target) -> object:
+        return KINDS.get(target.kind, target.kind)
+
+    def page_context(self, request: HttpRequest, record: Target) -> dict[str, Any]:
+        return {"saved": record, "evaluations": record.evaluations.all()[:15]}
+
+
+@admin.register(SavedModel)
+class SavedModelAdmin(AddableAdmin):
+    new_url_name, page_template = "model_new", "admin/setup/model.html"
+    list_display = [text_column("name"), "server", "created_at"]
+
+    @admin.display(description=_("URL"))
+    def server(self, model: SavedModel) -> str:
+        return str(model.config["url"])
+
+    def page_context(self, request: HttpRequest, record: SavedModel) -> dict[str, Any]:
+        return {"saved": record}
+
+
+def _form_page(route: str, name: str, permission: str) -> Any:
+    return page(f"setup/{route}/", name=name, permission=permission, post_permission=permission)
+
+
+@_form_page("targets/new", "target_new", "evals.add_target")
+@_form_page("targets/<uuid:pk>", "target_edit", "evals.change_target")
+def edit_target(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
+    saved = get_object_or_404(Target, pk=pk) if pk else None
+    return _edit(request, TargetForm, "target", saved, saved or _("New target"))
+
+
+@_form_page("models/new", "model_new", "evals.add_savedmodel")
+@_form_page("models/<uuid:pk>", "model_edit", "evals.change_savedmodel")
+def edit_model(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
+    saved = get_object_or_404(SavedModel, pk=pk) if pk else None
+    return _edit(request, ModelForm, "judge", saved, saved or _("New model"))
+
+
+@action("setup/models/<uuid:pk>/delete/", name="model_delete", permission="evals.delete_savedmodel")
+def remove_model(request: HttpRequest, pk: UUID) -> HttpResponse:
+    delete_model(model=get_object_or_404(SavedModel, pk=pk))
+    return redirect("admin:evals_savedmodel_changelist")
+
+
+def _edit(
+    request: HttpRequest, shape: type[EndpointForm], role: str, saved: Any, title: object
+) -> HttpResponse:
+    if request.method != "POST":
+        shown = saved.config | {"token": saved.sealed_key, "label": saved.name} if saved else {}
+        form = shape.of(shown, prefix=role)
+    elif endpoint := (form := shape(request.POST, prefix=role)).endpoint():
+        try:
+            row = _save(form, endpoint, saved)
+        except Conflict as error:
+            form.refuse("name" if role == "target" else "label", str(error))
+        else:
+            messages.success(request, gettext("Saved."))
+            return redirect(url_of(row))
+    meta = shape.SAVED._meta
+    listed = reverse(f"admin:evals_{meta.model_name}_changelist")
+    context = {"form": form, "faults": list(form.faults())}
+    crumbs = [(meta.verbose_name_plural, listed)]
+    return render_page(
+        request, "admin/setup/endpoint_form.html", str(title), context, crumbs=crumbs
+    )
+
+
+def _save(form: EndpointForm, endpoint: Any, saved: Any) -> Target | SavedModel:
+    old, old_url = (saved.sealed_key, saved.config["url"]) if saved else ("", "")
+    key = form.sealed_key
+    row = (
+        save_target(saved=saved, target=endpoint, sealed_key=key)
+        if isinstance(form, TargetForm)
+        else save_model(saved=saved, name=form.value("label"), model=endpoint, sealed_key=key)
+    )
+    pass_key_on(old=old, new=key, old_url=old_url, new_url=endpoint.url)
+    return row

@@ -1,0 +1,46 @@
+"""The form for a spec that is pasted or uploaded."""
+
+from typing import Any
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from agenteval.admin.setup.parts import PlainForm, text
+from evals.engine import limits
+from evals.engine.errors import LimitExceeded
+from evals.engine.files import decode_text
+from evals.engine.spec import Spec
+from evals.engine.spec.loading import SpecError, parse_spec_text
+from evals.engine.spec.problems import Problem
+
+
+def uploaded_text(upload: "UploadedFile[Any]") -> str:
+    data = upload.read(limits.SPEC_BYTES + 1)
+    if len(data) > limits.SPEC_BYTES:
+        message = gettext("%(name)s is larger than the limit of %(size)d MB.")
+        raise LimitExceeded(message % {"name": upload.name, "size": limits.SPEC_BYTES // limits.MB})
+    return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+class TextForm(PlainForm):
+    spec = text(_("Spec"), _("YAML or JSON. It cannot name other files."), rows=18, code=True)
+    file = forms.FileField(
+        label=_("Or upload a file"), help_text=_("It replaces the text above."), required=False
+    )
+    problems: list[Problem] = []
+
+    def read(self, upload: "UploadedFile[Any] | None") -> Spec | None:
+        """An uploaded file becomes the text, so that it can be mended here."""
+        assert self.posted is not None
+        written = self.posted.get("spec", "")
+        try:
+            written = uploaded_text(upload) if upload else written
+            self.data = {"spec": written}
+            return parse_spec_text(written, source="spec")
+        except SpecError as error:
+            self.problems = list(error.problems)
+        except LimitExceeded as error:
+            self.refuse("file", str(error))
+        return None

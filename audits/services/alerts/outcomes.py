@@ -1,0 +1,132 @@
+"""Alerts about how a whole run went: its pass rate, and whether it says anything at all."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from audits.models import Alert, Monitor
+from audits.reporting.exits import inconclusive
+from audits.services.alerts.raising import (
+    Facts,
+    Series,
+    lasting_alert,
+    page_of,
+    raise_alert,
+    recover,
+    subject_of,
+)
+from audits.services.comparisons import compare
+from evals.models import Evaluation
+
+_SEARCHED = 5  # earlier runs, for one that judged anything to compare with
+
+
+@dataclass(frozen=True)
+class RateChange:
+    subject: str
+    baseline: Evaluation
+    facts: Facts
+    ends: Alert | None  # None for a drop
+
+
+def rate_change(evaluation: Evaluation, series: Series, *, at: datetime) -> RateChange | None:
+    """A drop from the run before, or the end of one. It reads much, so hold no lock."""
+    # A target is evaluated by many specs, and each has a rate of its own.
+    subject = subject_of(Alert.Kind.PASS_RATE, series.id, series.monitored or evaluation.name)
+    if alert := lasting_alert(subject):
+        return _recovery(alert, evaluation, at)
+    for earlier in _earlier_runs(evaluation, series):
+        rate = compare(earlier, evaluation, at=at)["rate"]
+        if rate["scenarios"]:
+            dropped = rate["differs"] == "worse"
+            return RateChange(subject, earlier, _counts(rate), None) if dropped else None
+    return None
+
+
+def note_rate_change(
+    *, change: RateChange, evaluation: Evaluation, series: Series, at: datetime
+) -> None:
+    path = page_of("evals.evaluation", evaluation.pk)
+    if change.ends:
+        recover(alert=change.ends, facts=change.facts, path=path, at=at)
+        return
+    raise_alert(
+        kind=Alert.Kind.PASS_RATE,
+        subject=change.subject,
+        event=evaluation.pk,
+        series=series,
+        facts=change.facts,
+        memory={"before": str(change.baseline.pk), "dropped": str(evaluation.pk)},
+        path=path,
+        happened_at=evaluation.ended_at,
+        at=at,
+    )
+
+
+def note_conclusion(
+    *, monitor: Monitor, evaluation: Evaluation, report: Facts, at: datetime
+) -> None:
+    """Errors fail no rule and lower no rate, so a target that is down would go unnoticed."""
+    if evaluation.status == Evaluation.Status.CANCELLED:
+        return
+    if inconclusive(report):
+        note_no_conclusion(
+            monitor=monitor,
+            event=evaluation.pk,
+            reason=evaluation.end_reason if evaluation.status == Evaluation.Status.FAILED else "",
+            sessions={name: report["sessions"][name] for name in ("planned", "errored", "missed")},
+            at=at,
+        )
+    elif alert := lasting_alert(subject_of(Alert.Kind.NO_CONCLUSION, monitor.pk)):
+        recover(alert=alert, facts={}, path=page_of("evals.evaluation", evaluation.pk), at=at)
+
+
+def note_no_conclusion(
+    *, monitor: Monitor, event: object, reason: str, at: datetime, sessions: Facts | None = None
+) -> None:
+    raise_alert(
+        kind=Alert.Kind.NO_CONCLUSION,
+        subject=subject_of(Alert.Kind.NO_CONCLUSION, monitor.pk),
+        event=event,
+        series=Series(monitor.pk, monitor.name, monitored=True),
+        facts={"reason": reason} | (sessions or {}),
+        path=page_of("audits.monitor", monitor.pk),
+        at=at,
+    )
+
+
+def _earlier_runs(evaluation: Evaluation, series: Series) -> list[Evaluation]:
+    runs = Evaluation.objects.filter(
+        status=Evaluation.Status.COMPLETED, rejudged_from=None, ended_at__lt=evaluation.ended_at
+    )
+    if series.monitored:
+        runs = runs.filter(monitor_run__monitor=series.id)
+    else:
+        runs = runs.filter(monitor_run=None, target=series.id, name=evaluation.name)
+    return list(runs.order_by("-ended_at")[:_SEARCHED])
+
+
+def _recovery(alert: Alert, evaluation: Evaluation, at: datetime) -> RateChange | None:
+    """A run too small to show the drop is no recovery: it must be as good, or clearly better."""
+    before, dropped = (
+        Evaluation.objects.filter(pk=alert.memory[name]).first() for name in ("before", "dropped")
+    )
+    if before is None or dropped is None:  # deleted since, so nothing could ever end it
+        Alert.objects.filter(pk=alert.pk).update(lasting=False)
+        return None
+    rate = compare(before, evaluation, at=at)["rate"]
+    if not rate["scenarios"] or rate["differs"] == "worse":
+        return None
+    as_good = rate["b"]["pass_rate"]["value"] >= rate["a"]["pass_rate"]["value"]
+    if as_good or compare(dropped, evaluation, at=at)["rate"]["differs"] == "better":
+        return RateChange(alert.subject, before, _counts(rate), alert)
+    return None
+
+
+def _counts(rate: Facts) -> Facts:
+    a, b = rate["a"], rate["b"]
+    return {
+        "passed_before": a["passed"],
+        "judged_before": a["passed"] + a["failed"],
+        "passed": b["passed"],
+        "judged": b["passed"] + b["failed"],
+    }

@@ -1,0 +1,48 @@
+"""Alerts about work that waits while no worker that could take it is alive."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Count
+
+from audits.models import Alert
+from audits.services.alerts.raising import raise_alert, recover, subject_of
+from evals.models import Evaluation
+from tasks.models import Cron, Task
+
+PATIENCE = timedelta(seconds=30)
+_PATH = "/admin/tasks/cron/"
+
+
+def watch_workers(*, at: datetime) -> None:
+    lasting = list(Alert.objects.filter(kind=Alert.Kind.NO_WORKER, series=None, lasting=True))
+    # Measured from the evaluation's start: the task of a short slot never grows old.
+    waiting = list(
+        Task.objects.filter(
+            status=Task.Status.PENDING,
+            evaluation__status=Evaluation.Status.EXECUTING,
+            evaluation__reserved_for="",
+            evaluation__started_at__lte=at - PATIENCE,
+        )
+        .values_list("evaluation__runner")
+        .annotate(Count("evaluation", distinct=True))
+        .order_by()
+    )
+    if not (lasting or waiting):
+        return
+    alive = Cron.objects.filter(lease_expires_at__gt=at, draining=False, shared=True)
+    kinds = set(alive.values_list("kind", flat=True))
+    served = kinds | {Evaluation.Runner.ANY.value} if kinds else kinds
+    for alert in lasting:
+        if alert.facts["runner"] in served:
+            recover(alert=alert, facts={}, path=_PATH, at=at)
+    known = served | {alert.facts["runner"] for alert in lasting}
+    for runner, count in waiting:
+        if runner not in known:
+            raise_alert(
+                kind=Alert.Kind.NO_WORKER,
+                subject=subject_of(Alert.Kind.NO_WORKER, runner),
+                event=at.isoformat(),
+                facts={"runner": runner, "count": count},
+                path=_PATH,
+                at=at,
+            )
