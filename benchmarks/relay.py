@@ -90,6 +90,7 @@ def main() -> int:
     parser.add_argument("--wait", type=float, default=20, help="the target's seconds a turn")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Platform(folder) as platform:
+        platform.run("migrate")
         account = ("--noinput", "--username", "bench", "--email", "bench@example.com")
         platform.run("createsuperuser", *account, env={"DJANGO_SUPERUSER_PASSWORD": PASSWORD})
         platform.serve("--no-worker")

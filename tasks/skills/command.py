@@ -92,9 +92,9 @@ def _apply(pool: Pool) -> None:
     for number in pool.numbers:
         _openclaw(pool.registration(number))
         _note(f"Registered {pool.cron_id(number)}.")
-    for job in _openclaw(["cron", "list", "--all", "--json"]).get("jobs", []):
+    for job in _jobs():
         if pool.is_surplus(job.get("declarationKey")):
-            _openclaw(["cron", "rm", job["id"], "--json"])
+            _remove(job["id"])
             _note(f"Removed {job['name']}.")
         elif (
             job.get("declarationKey", "").startswith(f"agenteval:{pool.name}:")
@@ -102,6 +102,20 @@ def _apply(pool: Pool) -> None:
         ):
             _note(f"{job['name']} is disabled. To start it: openclaw cron enable {job['id']}")
     _note(f"The pool has {counted(pool.size, 'cron')}.")
+
+
+def _jobs() -> list[dict[str, Any]]:
+    return list(_openclaw(["cron", "list", "--all", "--json"]).get("jobs", []))
+
+
+def _remove(job_id: str) -> None:
+    try:
+        _openclaw(["cron", "rm", job_id, "--json"])
+    except AgentEvalError as error:
+        # A busy gateway removes the job, and then fails at tidying its sessions away.
+        if any(job["id"] == job_id for job in _jobs()):
+            raise
+        _note(str(error))
 
 
 def _check_server(pool: Pool) -> None:

@@ -129,6 +129,8 @@ def texts(request, *roles):
 
 
 def _scripted_model(request):
+    if request.method == "GET":  # before a run, OpenClaw looks whether a local model is up
+        return {"object": "list", "data": [{"id": "script"}]}
     # The last user message is OpenClaw's own context, so all of them are searched.
     said = "\n".join(texts(request, "user"))
     if cron := re.search(r"follow the skill in (.*)\. Your tick command is: (.*)", said):
@@ -141,9 +143,10 @@ def _as_worker(request, skill, tick):
     """Read each skill when it is first named, and take the steps that the helper prints."""
     results = texts(request, "tool")
     read = "".join(result for result in results if result.startswith("---"))
-    outputs = [json.loads(result) for result in results if result.startswith('{"state"')]
+    outputs = [json.loads(one.partition("\n")[0]) for one in results if one.startswith('{"state"')]
     assert all(result.startswith(("---", '{"state"')) for result in results), results
-    assert not any("error" in output for output in outputs), outputs
+    if outputs and "error" in outputs[-1]:
+        return _reply(outputs[-1]["error"])
     step = outputs[-1]["next"] if outputs else {"do": "tick", "run": tick, "skill": skill}
     if "skill" in step and f"name: {Path(step['skill']).parent.name}" not in read:
         return _tool_call("read", path=step["skill"])

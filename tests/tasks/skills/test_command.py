@@ -25,6 +25,8 @@ if words[1] == "add":
 elif words[1] == "rm":
     del jobs[words[2]]
 store.write_text(json.dumps(jobs))
+if words[1] == "rm":
+    sys.exit("removed, but session cleanup failed")
 print("A warning.", json.dumps({"jobs": list(jobs.values())}, indent=2), sep="\\n")
 """
 OTHERS = {"mine": {"id": "mine", "name": "Mine", "enabled": True}}

@@ -84,6 +84,7 @@ def test_a_pool_of_crons_carries_a_three_slot_evaluation_to_its_report(gateway, 
     assert all(log["cron_id"].startswith("openclaw-") for log in logs)
     print(report["sessions"], len(gateway.model.requests) - calls, "model calls")
 
+    eventually(lambda: all(job["status"] != "running" for job in gateway.jobs()), 200)
     key_file.write_text("not-a-key")
     eventually(lambda: "The key was refused" in json.dumps(gateway.jobs()), 200)
     assert register(0) == set()
