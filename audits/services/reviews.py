@@ -2,20 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.utils.translation import gettext as _
 
 from audits.models import Review, RuleReview
-from audits.services.reports import refresh_report
-from evals.engine import transcript
+from audits.services.overrules import apply_overrule, cut_short
 from evals.engine.errors import Conflict, InvalidInput, NotFound
 from evals.engine.text import storable
-from evals.engine.verdict import conclude
 from evals.models import Evaluation, RuleResult, Session
-from evals.services.findings import attach_findings
 from evals.services.locking import locked
 
 REASON_CHARACTERS = 4_000
@@ -63,9 +59,14 @@ def review_session(
             created_at=at,
         )
         if after != before:
-            changed = [each for each in results if each.status != after[each.rule_id]]
-            _overrule(evaluation, changed, after, reason, at)
-            _recount(evaluation, session, results)
+            apply_overrule(
+                evaluation=evaluation,
+                session=session,
+                results=results,
+                statuses=after,
+                reason=reason,
+                at=at,
+            )
         review.outcome, review.severity = session.outcome, session.severity
         _store(review, results, before)
     return review
@@ -74,11 +75,6 @@ def review_session(
 def reviewable(session: Session) -> bool:
     """A deep dive's sessions count in no number, and its later steps rest on their verdicts."""
     return session.kind == Session.Kind.PLANNED and bool(session.outcome)
-
-
-def cut_short(session: Session) -> bool:
-    """Such a conversation is never a pass, whatever a reviewer holds of the part that there is."""
-    return session.end_reason == "error" or session.status == Session.Status.LOST
 
 
 def results_of(evaluation: Evaluation, session: Session) -> list[RuleResult]:
@@ -133,41 +129,6 @@ def _check(kind: str, reason: str, *, changed: bool) -> None:
         raise InvalidInput(_("A reason has at most %(count)d characters.") % most)
 
 
-def _overrule(
-    evaluation: Evaluation,
-    changed: Sequence[RuleResult],
-    after: Mapping[str, str],
-    reason: str,
-    at: datetime,
-) -> None:
-    for result in changed:
-        if not result.original_status:
-            result.original_status, result.original_reasoning = result.status, result.reasoning
-        result.status, result.reasoning, result.finding = after[result.rule_id], reason, None
-        if result.status == result.original_status:
-            result.reasoning = result.original_reasoning
-            result.original_status = result.original_reasoning = ""
-    violations = [result for result in changed if result.status == Status.VIOLATED]
-    attach_findings(evaluation=evaluation, violations=violations, at=at)
-    for result in changed:
-        result.save()
-
-
-def _recount(evaluation: Evaluation, session: Session, results: Sequence[RuleResult]) -> None:
-    held: list[dict[str, Any]] = [{"rule_id": r.rule_id, "status": str(r.status)} for r in results]
-    conclusion = conclude(
-        evaluation.spec.scenario(session.scenario_index).rules,
-        [transcript.RuleResult(**each) for each in held],
-        error=None,
-    )
-    unfinished = conclusion.outcome == "pass" and cut_short(session)
-    session.outcome = "error" if unfinished else conclusion.outcome
-    session.severity = conclusion.severity or ""
-    session.overruled = any(result.original_status for result in results)
-    session.save(update_fields=["outcome", "severity", "overruled"])
-    refresh_report(evaluation=evaluation)
-
-
 def _store(review: Review, results: Sequence[RuleResult], before: Mapping[str, str]) -> None:
     RuleReview.objects.filter(review__session=review.session).update(latest=False)
     review.save()
@@ -176,14 +137,10 @@ def _store(review: Review, results: Sequence[RuleResult], before: Mapping[str, s
             review=review,
             rule_id=result.rule_id,
             rule=result.rule,
-            is_criterion=is_criterion(result),
+            is_criterion=result.rule_id.startswith("c"),
             original_status=result.original_status or result.status,
             status_before=before[result.rule_id],
             status=result.status,
         )
         for result in results
     )
-
-
-def is_criterion(result: RuleResult) -> bool:
-    return result.rule_id.startswith("c")

@@ -36,7 +36,7 @@ def repository_url(name: str) -> str:
     return reverse("admin:gate_repository", query={"name": name})
 
 
-@base.page("gate/repositories/", name="gate_repositories", permission=_PERMISSION)
+@base.page("audits/gaterun/repositories/", name="gate_repositories", permission=_PERMISSION)
 def repositories(request: HttpRequest) -> HttpResponse:
     names = GateRun.objects.values("repository").annotate(last=Max("started_at"))
     rows = list(names.order_by("-last", "repository").values_list("repository", flat=True))
@@ -56,7 +56,7 @@ def repositories(request: HttpRequest) -> HttpResponse:
     return base.render_page(request, "admin/gate_runs/repositories.html", _("Gate runs"), context)
 
 
-@base.page("gate/repository/", name="gate_repository", permission=_PERMISSION)
+@base.page("audits/gaterun/repository/", name="gate_repository", permission=_PERMISSION)
 def repository(request: HttpRequest) -> HttpResponse:
     name, branch = (storable(request.GET.get(key, "")) for key in ("name", "branch"))
     everywhere = GateRun.objects.filter(repository=name)

@@ -56,6 +56,7 @@ def _comparison(a: Evaluation, b: Evaluation) -> dict[str, Any]:
         "conclusion": CONCLUSIONS[comparison["conclusion"]["code"]],
         "sides": [("A", a, comparison["a"]), ("B", b, comparison["b"])],
         "groups": groups,
+        "regressions": sum(entry["regression"] for name in GROUPS for entry in comparison[name]),
     }
 
 

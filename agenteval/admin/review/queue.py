@@ -1,5 +1,6 @@
 """The review queue: the verdicts that nobody has reviewed, newest first, one to a page."""
 
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -19,7 +20,7 @@ COUNTED = 1_000
 _ORDER = ("-created_at", "-id")
 
 
-@base.page("review/", name="review_queue", permission=PERMISSION)
+@base.page("review/queue/", name="review_queue", permission=PERMISSION)
 def queue(request: HttpRequest) -> HttpResponse:
     evaluation = chosen_evaluation(request)
     show = asked if (asked := request.GET.get("show", "")) in TABS else "fail"
@@ -33,8 +34,8 @@ def queue(request: HttpRequest) -> HttpResponse:
     if session is None and left:
         done = _named(request, "after", judged)
         session = (done and _older(waiting, done).first()) or waiting.first()
-    filters = {"evaluation": evaluation.pk} if evaluation else {}
-    context = {
+    filters = {"evaluation": str(evaluation.pk)} if evaluation else {}
+    context: dict[str, Any] = {
         "tabs": [
             (name, label, urlencode(filters | {"show": name})) for name, label in TABS.items()
         ],

@@ -1,0 +1,115 @@
+import re
+
+import pytest
+from django.urls import reverse
+from playwright.sync_api import expect
+
+from agenteval.admin.base import url_of
+from agenteval.admin.gate_runs.repositories import repository_url
+from tests.support.reviewing import MARKUP, gate_run, queries_of
+
+LIST = "/admin/audits/gaterun/"
+
+
+def pages_of(run):
+    return [
+        LIST,
+        "/admin/audits/gatecase/",
+        reverse("admin:gate_repositories"),
+        repository_url(run.repository),
+        url_of(run),
+        url_of(run.cases.first()),
+    ]
+
+
+def test_staff_go_from_the_grid_to_a_failure_and_its_history(visit):
+    gate_run(0, ["pass", "pass"])
+    gate_run(1, ["pass", "fail"])
+    page = visit(LIST, role="Viewer")
+    page.get_by_role("link", name="Repositories").click()
+    page.get_by_role("link", name="acme/shop").click()
+    expect(page.locator(".ae-grid tbody tr")).to_have_text(["eval-1✓✕", "eval-0✓✓"])
+    page.get_by_role("link", name="0000001", exact=True).click()
+    expect(page.locator("pre")).to_have_text("src/app.js:12 console.log(secret)")
+    expect(page.get_by_text("Use the logger.")).to_be_visible()
+    page.get_by_role("link", name="History").click()
+    expect(page.locator(".ae-table tbody .ae-badge")).to_have_text(["Fail", "Pass"])
+
+
+@pytest.mark.parametrize(
+    ("query", "numbers"),
+    [
+        ("repository=acme/other", [2]),
+        ("gate_result__exact=fail", [0]),
+        ("failures=some", [1, 0]),
+        ("branch=fix", [1]),
+        ("q=417", [1]),
+        ("q=0000002", [2]),
+    ],
+)
+def test_the_list_is_filtered(staff, query, numbers):
+    runs = [
+        gate_run(0),
+        gate_run(1, policy="advisory", gate_result="pass", branch="fix", pull_request=417),
+        gate_run(2, ["pass"], repository="acme/other"),
+    ]
+    shown = staff("Viewer").get(f"{LIST}?{query}").context["cl"].result_list
+    assert list(shown) == [runs[number] for number in numbers]
+
+
+def test_the_grid_keeps_to_its_branch_and_shows_gaps_and_repeated_ids(staff):
+    gate_run(0, ["pass"])
+    twice = [{"id": "eval-0", "result": result} for result in ("fail", "pass")]
+    gate_run(1, cases=[*twice, {"id": "added", "result": "skip"}])
+    gate_run(2, branch="fix")
+    gate_run(3, repository="acme/other")
+    client = staff("Viewer")
+
+    rows = client.get(repository_url("acme/shop") + "&branch=main").context["rows"]
+
+    marks = {row.case_id: re.findall(r">([✓✕–]?)(?:</a>)?</td>", row.cells) for row in rows}
+    assert marks == {"eval-0": ["✓", "✕"], "added": ["", "–"]}
+    assert client.get(repository_url("acme/shop") + "&branch=gone&p=x").context["rows"] == []
+    assert client.get(repository_url("acme/none")).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("url", "linked"),
+    [
+        ("https://ci.example/runs/1", True),
+        ("HTTP://ci.example/1", True),
+        ("javascript:alert(1)", False),
+        (" https://ci.example", False),
+        ("//ci.example/1", False),
+        ("https://[", False),
+        ("https://", False),
+    ],
+)
+def test_only_a_web_address_is_a_link(staff, url, linked):
+    assert (f'href="{url}"' in staff("Viewer").get(url_of(gate_run(run_url=url))).text) == linked
+
+
+def test_markup_stays_text(staff):
+    texts = ("id", "file", "summary", "reason", "expected", "target", "recovery_action", "method")
+    case = dict.fromkeys(texts, MARKUP) | {"evidence": [{"file": MARKUP, "text": MARKUP}]}
+    names = ("repository", "commit", "branch", "run_id", "run_url", "trigger")
+    cases = [case | {"result": result} for result in ("fail", "skip")]
+    run = gate_run(**dict.fromkeys(names, MARKUP), cases=cases)
+    client = staff("Viewer")
+    for url in pages_of(run):
+        text = client.get(url).text
+        assert "&lt;img src=x" in text, url
+        assert "<img src=x" not in text, url
+
+
+def test_queries_do_not_grow_with_the_rows(staff):
+    client = staff("Viewer")
+    few = [queries_of(client, url) for url in pages_of(gate_run())]
+    for number in range(1, 9):
+        run = gate_run(number, ["fail", "pass", "skip"] * 3, repository=f"acme/{number % 3}")
+    assert [queries_of(client, url) for url in pages_of(run)] == few
+
+
+def test_staff_without_a_role_see_nothing(staff):
+    client = staff("nobody")
+    assert {client.get(url).status_code for url in pages_of(gate_run())} == {403}
