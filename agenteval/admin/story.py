@@ -108,7 +108,7 @@ def story_of(logs: Iterable[DecisionLog]) -> list[Passage]:
 
 
 def _subject(log: DecisionLog) -> tuple[object, ...]:
-    decided = (log.cron_id, log.decision_type, log.server_decision_type)
+    decided = (log.evaluation_id, log.cron_id, log.decision_type, log.server_decision_type)
     if in_own_words(log) or not isinstance(log.context, dict):
         return (*decided, log.reason)
     return (*decided, *map(log.context.get, ("cause", "slot", "next_slot", "finding")))

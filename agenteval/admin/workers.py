@@ -20,7 +20,7 @@ from tasks.models import Cron, DecisionLog, Task
 from tasks.services.draining import drain_cron, release_cron, undrain_cron
 
 TASKS_SHOWN = 3
-DECISIONS_SHOWN = 30
+DECISIONS_SHOWN = 10
 
 
 class StateFilter(admin.SimpleListFilter):

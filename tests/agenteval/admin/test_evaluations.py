@@ -10,7 +10,9 @@ from agenteval.admin.story import explain
 from agenteval.admin.transcript import pieces
 from audits.models import GateRun, Report
 from audits.reporting.formats import FORMATS
+from evals.engine.transcript import SessionError
 from evals.models import RuleResult
+from evals.services.evaluations import fail_evaluation
 from tasks.models import Cron
 from tasks.services.crons import renew_cron
 from tests.agenteval.admin.scenes import TURNS, scene
@@ -124,3 +126,19 @@ def test_a_long_reply_is_abridged_around_its_quote():
     assert len(shown) < 10_000
     assert "xLEAKy" in shown
     assert "".join(piece.text for piece in pieces(text, quoting, whole=True)) == text
+
+
+def test_unhappy_endings_are_told(staff):
+    client, evaluation = staff(), world.started(plan={"sessions": 3})
+    broken, cut_off = world.begin(evaluation, limit=2)
+    world.finish(broken, error=SessionError(source="target", message="It answered 502."))
+    assert "judged when the conversation ends" in client.get(url_of(cut_off)).text
+    fail_evaluation(evaluation_id=evaluation.pk, reason="No key.", at=world.T0)
+
+    assert "It answered 502." in client.get(url_of(broken)).text
+    assert "could not be carried out" in client.get(url_of(cut_off)).text
+    assert "No key." in client.get(url_of(evaluation)).text
+    report = client.get(url_of(evaluation), {"tab": "report"}).text
+    assert "No conclusion" in report
+    assert "1 × It answered 502." in report
+    assert "No conclusion" in client.get(url_of(world.draft()), {"tab": "report"}).text

@@ -37,7 +37,7 @@ def test_markup_stays_text(staff):
         answer = client.get(url, follow=True)
         assert answer.status_code == 200, url
         assert "<i id=" not in answer.text, url
-        assert "onclick='1'" not in answer.text, url
+        assert 'id="x"' not in answer.text, url
 
 
 def test_queries_do_not_grow_with_the_rows(staff):
