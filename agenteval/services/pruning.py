@@ -36,6 +36,7 @@ def prune(*, older_than: timedelta, at: datetime, dry_run: bool = False) -> dict
         Evaluation.objects.filter(ended_at__lt=before)
         .exclude(status__in=_UNENDED)
         .exclude(rejudgements__status__in=_UNENDED)
+        .exclude(pk__in=_baselines())
     )
     gate_runs = GateRun.objects.filter(created_at__lt=before)
     others = _others(before, at)
@@ -55,6 +56,12 @@ def prune(*, older_than: timedelta, at: datetime, dry_run: bool = False) -> dict
         for rows in others.values():
             _delete(rows)
     return counts
+
+
+def _baselines() -> list[str]:
+    """The evaluations without which a lasting drop in pass rate could never be called over."""
+    drops = Alert.objects.filter(kind=Alert.Kind.PASS_RATE, lasting=True)
+    return [pk for memory in drops.values_list("memory", flat=True) for pk in memory.values()]
 
 
 def _others(before: datetime, at: datetime) -> dict[str, Rows]:
