@@ -49,9 +49,7 @@ class ChannelForm(PlainForm):
     )
     address = secret(
         _("Webhook URL"),
-        _(
-            "As the service gives it, or an Apprise URL. Stored encrypted, never shown again."
-        ),
+        _("As the service gives it, or an Apprise URL. Stored encrypted, never shown again."),
     )
     signing_secret = secret(_("Signing secret"), _("Only for a DingTalk robot that has one."))
     server = line(_("Mail server"), example="smtp.example.com:587")

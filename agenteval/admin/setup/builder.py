@@ -57,11 +57,11 @@ class SpecForm(PartForm):
         return cls(initial=data | {f"budget_{k}": v for k, v in data.get("budget", {}).items()})
 
     def part(self) -> Data:
-        own = super().part()
+        own, models = super().part(), {"judge": self.judge.part(), "user": self.user.part()}
         part = given(
             {key: own[key] for key in ("name", "goal") if key in own}
             | {"target": self.target.part()}
-            | {"models": given({"judge": self.judge.part(), "user": self.user.part()})}
+            | {"models": {role: model for role, model in models.items() if model is not None}}
             | own
             | {"plan": self.plan.part()}
             | {"budget": given({key: self.value(f"budget_{key}") for key in ("tokens", "cost")})}

@@ -1,0 +1,89 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from agenteval.runtime.alerts import monitoring
+from audits.models import Alert, Monitor, MonitorRun
+from audits.services.monitors.managing import pause_monitor
+from audits.services.monitors.running import run_monitor_now, start_due_monitors
+from evals.engine.errors import Conflict
+from evals.models import Evaluation
+from evals.services.sealing import seal
+from tests.support.alerts import channel, monitor
+from tests.support.platform import eventually
+from tests.support.servers import Server
+from tests.support.world import LEAK, T0, after, complete, work
+
+pytestmark = pytest.mark.django_db
+
+
+def results():
+    return list(MonitorRun.objects.order_by("id").values_list("result", flat=True))
+
+
+def test_a_monitor_starts_on_time_and_never_overlaps_itself():
+    made = monitor()
+    start_due_monitors(at=after(minutes=59, seconds=59))
+    assert results() == []
+    start_due_monitors(at=after(hours=1))
+    start_due_monitors(at=after(hours=2))
+    with pytest.raises(Conflict):
+        run_monitor_now(monitor_id=made.pk, at=after(hours=2))
+    work(Evaluation.objects.get(), at=after(hours=2))
+    complete(Evaluation.objects.get(), at=after(hours=2))
+    start_due_monitors(at=after(hours=3, minutes=2))
+    assert results() == ["started", "overlap", "started"]
+
+
+def test_what_downtime_missed_is_skipped():
+    monitor()
+    start_due_monitors(at=after(hours=5, minutes=30))
+    start_due_monitors(at=after(hours=5, minutes=31))
+    assert (results(), Monitor.objects.get().next_run_at) == (["missed"], after(hours=6))
+
+
+def test_a_paused_monitor_runs_only_by_hand():
+    made = monitor()
+    pause_monitor(monitor_id=made.pk)
+    start_due_monitors(at=after(hours=1))
+    assert results() == []
+    assert run_monitor_now(monitor_id=made.pk, at=T0).status == "executing"
+
+
+def test_a_monitor_that_cannot_start_says_so_and_stops_no_other(settings):
+    monitor(sealed_keys={"target": seal("key", url="http://127.0.0.1:9/v1")})
+    monitor()
+    settings.SECRET_KEY = "another"
+    start_due_monitors(at=after(hours=1))
+    assert sorted(results()) == ["failed", "started"]
+    assert "Type it again" in Alert.objects.get().facts["reason"]
+
+
+def test_several_clusters_start_a_run_once(transactional_db):
+    monitor()
+    together = threading.Barrier(4)
+
+    def cluster(_):
+        together.wait()
+        start_due_monitors(at=after(hours=1))
+        connection.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(cluster, range(4)))
+    assert (results(), Evaluation.objects.count()) == (["started"], 1)
+
+
+def test_two_sets_of_loops_start_a_monitor_and_send_its_alert_once(transactional_db):
+    with Server(lambda _: "ok") as hook:
+        channel(hook.url, at=timezone.now())
+        monitor("0 0 1 1 *", plan={"deep_dive": False})
+        Monitor.objects.update(next_run_at=timezone.now())
+        with monitoring(every=0.05), monitoring(every=0.05):
+            work(eventually(Evaluation.objects.first), LEAK, timezone.now())
+            eventually(lambda: Alert.objects.filter(deliveries__status="sent").exists())
+    assert [request.json["title"] for request in hook.requests] == [
+        "New high finding in Support bot"
+    ]
