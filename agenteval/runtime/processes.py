@@ -20,6 +20,7 @@ class Child:
     def __init__(self, role: str, *, env: Mapping[str, str] | None = None) -> None:
         self.role = role
         self.ready = threading.Event()
+        self._spoke = False
         self._process = subprocess.Popen(
             # -P: a tasks.py in the working directory must not be taken for ours.
             [sys.executable, "-P", "-m", "agenteval.runtime.child", role],
@@ -46,6 +47,11 @@ class Child:
     def exit_code(self) -> int | None:
         return self._process.poll()
 
+    def has_spoken(self) -> bool:
+        """Whether it has printed a line since this was last asked."""
+        spoke, self._spoke = self._spoke, False
+        return spoke
+
     def wait(self, seconds: float) -> bool:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
@@ -63,16 +69,21 @@ class Child:
         assert self._process.stdin
         if self._process.stdin.closed:
             return
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        self.kill_group()
         self._process.wait()
         with suppress(BrokenPipeError):
             self._process.stdin.close()
+
+    def kill_group(self) -> None:
+        """Only the signal, so any thread may send it. `kill` also cleans up."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _listen(self) -> None:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
+                self._spoke = True
                 if line == b"ready\n":
                     self.ready.set()
 

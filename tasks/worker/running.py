@@ -12,6 +12,8 @@ from tasks.worker.api import Api
 from tasks.worker.identity import CAPACITY, new_cron_id
 from tasks.worker.worker import Worker
 
+_SIGN_SECONDS = 1.0
+
 
 def run_worker(
     *,
@@ -22,8 +24,12 @@ def run_worker(
     capacity: int = CAPACITY,
     cron_id: str | None = None,
     only: str | None = None,
+    watched: bool = False,
 ) -> None:
-    """SIGTERM drains it. SIGINT, or a second SIGTERM, stops it at once."""
+    """SIGTERM drains it. SIGINT, or a second SIGTERM, stops it at once.
+
+    A `watched` one keeps printing empty lines, by which its parent knows that it does not hang.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(formatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
@@ -38,13 +44,19 @@ def run_worker(
                 only=UUID(only) if only else None,
             )
             _drain_on_sigterm(worker)
-            greeting = asyncio.create_task(greet(worker))
+            beside = [asyncio.create_task(greet(worker)), asyncio.create_task(show_life())]
             await worker.run()
-            greeting.cancel()
+            for task in beside:
+                task.cancel()
 
     async def greet(worker: Worker) -> None:
         await worker.connected.wait()
         on_ready(worker.cron_id)
+
+    async def show_life() -> None:
+        while watched:
+            print(flush=True)
+            await asyncio.sleep(_SIGN_SECONDS)
 
     _raise_open_file_limit()
     asyncio.run(work())
