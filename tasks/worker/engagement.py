@@ -1,5 +1,6 @@
 """A worker's part in one evaluation: playing its sessions and writing its analysis."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -36,12 +37,13 @@ class Engagement:
         cron_id: str,
         environment: Environment,
         ask: Callable[[], None],
+        patience: float,
     ) -> "Engagement":
         """Fetch the spec and find its keys. Raises InvalidInput if this worker cannot run it."""
-        briefing = Briefing(
-            **await api.get(f"/api/builtin/evaluations/{eval_id}?cron_id={cron_id}")
-        )
-        spec = parse_spec(briefing.spec)
+        route = f"/api/builtin/evaluations/{eval_id}?cron_id={cron_id}"
+        briefing = Briefing(**await api.call("GET", route, patience=patience))
+        # A large spec takes seconds, which would count in the latency of running sessions.
+        spec = await asyncio.to_thread(parse_spec, briefing.spec)
         keys = resolve_keys(spec.endpoints, environment, briefing.keys)
         engagement = cls(
             eval_id, spec, Player(target=spec.target, models=spec.models, keys=keys), ask

@@ -35,6 +35,7 @@ class Held:
 class Outbox:
     def __init__(self) -> None:
         self.held: dict[UUID, Held] = {}
+        self._most_updates: int | None = None
 
     @property
     def playing(self) -> int:
@@ -45,7 +46,7 @@ class Outbox:
         updates, room = [], _BATCH_BYTES
         # Ended sessions first: each frees a place.
         for session_id, held in sorted(self.held.items(), key=lambda item: not item[1].over):
-            if room <= 0:
+            if room <= 0 or len(updates) == self._most_updates:
                 break
             update = SessionUpdate(session_id=session_id, first_turn=held.accepted + 1)
             while room > 0 and len(update.turns) < len(held.turns):
@@ -59,6 +60,7 @@ class Outbox:
         return updates
 
     def accept(self, updates: list[SessionUpdate]) -> None:
+        self._most_updates = 2 * len(updates) if len(updates) == self._most_updates else None
         for update in updates:
             held = self.held[update.session_id]
             held.accepted += len(update.turns)
@@ -66,13 +68,20 @@ class Outbox:
             if update.result or update.abandoned:
                 del self.held[update.session_id]
 
-    def discard(self, updates: list[SessionUpdate]) -> None:
-        """The server will never take these, so their sessions are given up."""
+    def refuse(self, updates: list[SessionUpdate]) -> bool:
+        """The server will never take this batch. Returns whether to try a smaller one at once.
+
+        Batches are halved until one session is to blame, and only that one is given up.
+        """
+        if len(updates) > 1:
+            self._most_updates = len(updates) // 2
+            return True
         for update in updates:
             held = self.held[update.session_id]
             held.result = None
             held.turns.clear()
             held.abandon()
+        return False
 
     def drop(self, session_id: UUID) -> None:
         if held := self.held.pop(session_id, None):

@@ -50,6 +50,11 @@ class Worker:
         self._fence: asyncio.TimerHandle | None = None
         self._wake = asyncio.Event()
 
+    @property
+    def _patience(self) -> float:
+        """For a call that holds up the loop: a lost answer must not cost the lease."""
+        return max(self._lease / 3, 5)
+
     def drain(self) -> None:
         """Take nothing new, finish what is running, and then end."""
         self._draining = True
@@ -123,11 +128,12 @@ class Worker:
         sent = time.monotonic()
         try:
             data = await self.api.call(
-                "POST", "/api/builtin/sync", body, patience=patience or max(self._lease / 3, 5)
+                "POST", "/api/builtin/sync", body, patience=patience or self._patience
             )
         except ApiError as error:
-            if error.status in (400, 413):
-                self._outbox.discard(request.updates)
+            # A 409 here: the server lacks turns that it had accepted, as after a restore.
+            if error.status in (400, 409, 413) and self._outbox.refuse(request.updates):
+                return await self._sync(mode, patience)
             raise
         answer = SyncAnswer.model_validate(data)
         self._outbox.accept(request.updates)
@@ -193,6 +199,7 @@ class Worker:
                 cron_id=self.cron_id,
                 environment=self.environment,
                 ask=self._sync_soon,
+                patience=self._patience,
             )
         except (InvalidInput, ApiError) as error:
             if isinstance(error, ApiError) and error.status not in (404, 409):

@@ -1,0 +1,78 @@
+"""One call that goes wrong costs a worker no more than the session that is to blame."""
+
+import asyncio
+import threading
+
+import pytest
+from django.utils import timezone
+
+from evals.engine.limits import KB
+from evals.models import Message, Session
+from tasks.worker.api import Api
+from tests.support.servers import STALL, Response, openai_server
+from tests.support.world import GOOD, started
+from tests.tasks.worker.test_worker import Link, carry_out, completed, until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def statuses():
+    return sorted(Session.objects.values_list("status", flat=True))
+
+
+def test_a_proxy_with_a_low_limit_on_bodies_loses_no_session(live_server):
+    async def scenario():
+        async with link.worker() as worker:
+            await until(worker, Session.objects.exists)
+            # So that all eight are in one batch.
+            await asyncio.gather(*(held.playing for held in worker._outbox.held.values()))
+            await until(worker, completed)
+
+    reply = GOOD + "x" * 100 * KB
+    with Link(live_server.url) as link, openai_server(lambda messages: reply) as target:
+        link.handler = lambda request: (
+            Response("Too large", 413) if len(request.body) > 500 * KB else link.forward(request)
+        )
+        started(timezone.now(), url=target.url, plan={"sessions": 8, "concurrency": 8})
+        asyncio.run(scenario())
+    assert max(len(request.body) for request in link.requests) > 500 * KB
+    assert statuses() == ["completed"] * 8
+
+
+def test_a_session_whose_accepted_turn_was_rolled_back_is_replaced(live_server):
+    async def scenario():
+        async with link.worker() as worker:
+            await until(worker, lambda: Message.objects.count() == 6)
+            first = await asyncio.to_thread(Session.objects.first)
+            await asyncio.to_thread(first.messages.all().delete)
+            restored.set()
+            await until(worker, completed)
+
+    def reply(messages):
+        return GOOD if len(messages) == 1 or restored.wait(90) else STALL
+
+    restored = threading.Event()
+    with Link(live_server.url) as link, openai_server(reply) as target:
+        started(timezone.now(), url=target.url, plan={"sessions": 3})
+        asyncio.run(scenario())
+    assert statuses() == ["completed"] * 3 + ["lost"]
+
+
+def test_a_briefing_that_never_comes_is_asked_for_again_within_the_lease(live_server, monkeypatch):
+    def lose_the_first(request):
+        asked = sum(seen.method == "GET" for seen in link.requests)
+        return STALL if (request.method, asked) == ("GET", 1) else link.forward(request)
+
+    async def call(api, method, path, body=None, *, patience=None):
+        waits.append(patience)
+        first_briefing = method == "GET" and len(waits) == 2
+        return await real(api, method, path, body, patience=0.5 if first_briefing else patience)
+
+    real, waits = Api.call, []
+    monkeypatch.setattr(Api, "call", call)
+    with Link(live_server.url) as link, openai_server(lambda messages: GOOD) as target:
+        link.handler = lose_the_first
+        started(timezone.now(), url=target.url)
+        carry_out(link)
+    assert waits[1] == 10  # a third of the lease
+    assert statuses() == ["completed"]
