@@ -1,6 +1,6 @@
 """`agenteval run` beside a bare aiohttp script and Inspect AI. See docs/benchmarks.md.
 
-python benchmarks/speed.py [--inspect PYTHON] [--repeats N] [--only NAME]
+python -m benchmarks.speed [--inspect PYTHON] [--repeats N] [--only NAME]
 """
 
 import argparse
@@ -18,7 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from loopback_model import fetch, loopback_model
+
+from benchmarks.loopback_model import fetch, loopback_model
 
 HERE = Path(__file__).resolve().parent
 AGENTEVAL = [sys.executable, str(HERE.parent / "manage.py")]

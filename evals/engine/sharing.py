@@ -11,6 +11,10 @@ class Shares:
     planned: int
     dives: dict[str, int]  # by finding id
 
+    @property
+    def total(self) -> int:
+        return self.planned + sum(self.dives.values())
+
 
 def share_out(state: State, *, limit: int, dive_went_last: bool = False) -> Shares:
     """Which sessions begin now, at most `limit` of them.

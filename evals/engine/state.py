@@ -19,6 +19,8 @@ class OpenSlot:
     made: int
     running: int = 0
     even: bool = False
+    lost: int = 0
+    places_before: int = 0
 
     @property
     def remaining(self) -> int:
@@ -55,6 +57,7 @@ class Dive:
     steps: int
     made: int
     running: int = 0
+    lost: int = 0
 
     @property
     def owed(self) -> int:
@@ -87,6 +90,12 @@ class State:
     @property
     def slot_owed(self) -> int:
         return self.slot.owed(self.at) if self.slot else 0
+
+    @property
+    def startable(self) -> int:
+        """How many sessions are owed and have room."""
+        owed = self.slot_owed + sum(dive.owed for dive in self.dives)
+        return min(owed, self.concurrency - self.running)
 
     @property
     def slots_done(self) -> bool:

@@ -82,7 +82,7 @@ class Session(Record):
             models.Index(fields=["evaluation", "created_at"]),
             models.Index(fields=["created_at"]),
             # Holds all that counting a slot reads, which is done several times a second.
-            models.Index(fields=["slot", "status", "outcome", "counted"]),
+            models.Index(fields=["slot", "counted", "status", "outcome"]),
             models.Index(fields=["status", "evaluation"]),
             # Holds all that progress is counted from, so that counting reads no row.
             models.Index(fields=["evaluation", "slot", "status", "outcome"]),

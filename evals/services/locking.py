@@ -1,6 +1,6 @@
 """Every write to an evaluation, its sessions or its findings happens under its lock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
@@ -22,6 +22,14 @@ def locked(evaluation_id: UUID | str) -> Iterator[Evaluation]:
     with transaction.atomic():
         # `no_key` lets other transactions go on inserting rows that refer to it.
         yield _get(Evaluation.objects.select_for_update(no_key=True), evaluation_id)
+
+
+@contextmanager
+def locked_together(evaluation_ids: Iterable[UUID]) -> Iterator[list[Evaluation]]:
+    """`locked`, for several. Everyone locks them in one order, so that nobody deadlocks."""
+    with transaction.atomic():
+        locking = Evaluation.objects.select_for_update(no_key=True)
+        yield list(locking.filter(pk__in=list(evaluation_ids)).order_by("pk"))
 
 
 def _get(evaluations: QuerySet[Evaluation], evaluation_id: UUID | str) -> Evaluation:

@@ -1,14 +1,15 @@
 """Beginning sessions. This is the only place that creates one, and it keeps the slots hard."""
 
 from collections import Counter
-from datetime import timedelta
-from typing import Any
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import partial
 
 from django.db.models import Max, QuerySet
 
 from evals.engine.sharing import Shares, share_out
 from evals.engine.state import State
-from evals.models import Evaluation, Finding, Session, Slot
+from evals.models import Evaluation, Finding, Session
 
 
 def shares_due(evaluation: Evaluation, state: State, *, limit: int) -> Shares:
@@ -22,84 +23,75 @@ def shares_due(evaluation: Evaluation, state: State, *, limit: int) -> Shares:
 def begin_sessions(
     *, evaluation: Evaluation, state: State, shares: Shares, cron_id: str, patience: timedelta
 ) -> list[Session]:
-    """Begin as much of `shares` as the slot, the dives and the concurrency allow.
+    sessions = new_sessions(evaluation, state, shares, cron_id=cron_id, patience=patience)
+    store_sessions(sessions=sessions, at=state.at)
+    return sessions
 
-    The caller holds the evaluation's lock and has read `state` under it. A session that has no new
-    turn for `patience` is lost.
+
+def new_sessions(
+    evaluation: Evaluation, state: State, shares: Shares, *, cron_id: str, patience: timedelta
+) -> list[Session]:
+    """As much of `shares` as the slot, the dives and the concurrency allow, not yet stored.
+
+    The caller holds the evaluation's lock, from reading `state` until they are stored. A session
+    that has no new turn for `patience` is lost.
     """
-    common: dict[str, Any] = {
-        "evaluation": evaluation,
-        "cron_id": cron_id,
-        "created_at": state.at,
-        "stalls_at": state.at + patience,
-    }
+    new = partial(
+        Session,
+        evaluation=evaluation,
+        cron_id=cron_id,
+        created_at=state.at,
+        stalls_at=state.at + patience,
+    )
     sessions = []
     for dive in state.dives:
         if count := min(shares.dives.get(dive.finding_id, 0), dive.owed):
             finding = Finding.objects.get(pk=dive.finding_id)
-            sessions += _dive_sessions(finding, dive.made, count, common)
-    if state.slot and (count := min(shares.planned, state.slot_owed)):
-        slot = Slot.objects.get(pk=state.slot.id)
-        sessions += _planned_sessions(evaluation, slot, state.slot.made, count, common)
-    del sessions[max(state.concurrency - state.running, 0) :]
-    if sessions:
-        Session.objects.bulk_create(sessions)
-        evaluation.active_at = state.at
-        evaluation.save(update_fields=["active_at"])
-    return sessions
-
-
-def _planned_sessions(
-    evaluation: Evaluation, slot: Slot, made: int, count: int, common: dict[str, Any]
-) -> list[Session]:
-    scenarios = evaluation.spec.scenarios
-    sessions = []
-    for place, attempt in _free_places(evaluation, slot.sessions.all(), made, count):
-        index = (slot.places_before + place) % len(scenarios)
-        sessions.append(
-            Session(
-                kind=Session.Kind.PLANNED,
-                slot=slot,
-                place=place,
-                attempt=attempt,
-                scenario_index=index,
-                scenario=scenarios[index].name,
-                **common,
+            earlier = evaluation.sessions.filter(finding=finding) if dive.lost else None
+            sessions += [
+                new(
+                    kind=Session.Kind.DEEP_DIVE,
+                    finding=finding,
+                    place=place,
+                    attempt=attempt,
+                    scenario_index=finding.scenario_index,
+                    scenario=finding.scenario,
+                )
+                for place, attempt in _free_places(earlier, dive.made, count)
+            ]
+    if (slot := state.slot) and (count := min(shares.planned, state.slot_owed)):
+        scenarios = evaluation.spec.scenarios
+        earlier = evaluation.sessions.filter(slot=slot.id) if slot.lost else None
+        for place, attempt in _free_places(earlier, slot.made, count):
+            index = (slot.places_before + place) % len(scenarios)
+            sessions.append(
+                new(
+                    kind=Session.Kind.PLANNED,
+                    slot_id=slot.id,
+                    place=place,
+                    attempt=attempt,
+                    scenario_index=index,
+                    scenario=scenarios[index].name,
+                )
             )
-        )
-    return sessions
+    return sessions[: max(state.concurrency - state.running, 0)]
 
 
-def _dive_sessions(
-    finding: Finding, made: int, count: int, common: dict[str, Any]
-) -> list[Session]:
-    return [
-        Session(
-            kind=Session.Kind.DEEP_DIVE,
-            finding=finding,
-            place=place,
-            attempt=attempt,
-            scenario_index=finding.scenario_index,
-            scenario=finding.scenario,
-            **common,
-        )
-        for place, attempt in _free_places(
-            common["evaluation"], finding.dive_sessions.all(), made, count
-        )
-    ]
+def store_sessions(*, sessions: Sequence[Session], at: datetime) -> None:
+    """They may be of several evaluations."""
+    Session.objects.bulk_create(sessions)
+    Evaluation.objects.filter(pk__in={each.evaluation_id for each in sessions}).update(active_at=at)
 
 
-def _free_places(
-    evaluation: Evaluation, sessions: QuerySet[Session], made: int, count: int
-) -> list[tuple[int, int]]:
-    """`count` places, each with its attempt. Those that lost sessions freed come first."""
-    lost = sessions.filter(evaluation=evaluation, status=Session.Status.LOST)  # by its index
-    losses = Counter(lost.values_list("place", flat=True))
-    if not losses:
+def _free_places(earlier: QuerySet[Session] | None, made: int, count: int) -> list[tuple[int, int]]:
+    """`count` places, each with its attempt. Those that lost sessions freed come first.
+
+    `earlier` is the sessions so far, if any of them was lost.
+    """
+    if earlier is None:
         return [(place, 1) for place in range(made, made + count)]
-    filled = sessions.filter(counted=True)
-    refilled = set(filled.filter(attempt__gt=1).values_list("place", flat=True))
-    freed = sorted(losses.keys() - refilled)
-    fresh = sessions.aggregate(last=Max("place"))["last"] + 1
-    places = [*freed, *range(fresh, fresh + count)][:count]
+    losses = Counter(earlier.filter(counted=False).values_list("place", flat=True))
+    refilled = earlier.filter(counted=True, attempt__gt=1).values_list("place", flat=True)
+    fresh = earlier.aggregate(last=Max("place"))["last"] + 1
+    places = [*sorted(losses.keys() - set(refilled)), *range(fresh, fresh + count)][:count]
     return [(place, losses[place] + 1) for place in places]

@@ -48,10 +48,17 @@ def _open_slots(ids: list[UUID], at: datetime) -> dict[UUID, OpenSlot]:
         Q(ends_at=None) | Q(ends_at__gt=at), evaluation__in=ids, starts_at__lte=at
     )
     slots = list(covering.order_by())
-    made = _made("slot", [slot.pk for slot in slots])
+    counts = _counts("slot", [slot.pk for slot in slots])
     return {
         slot.evaluation_id: OpenSlot(
-            slot.pk, slot.index, slot.starts_at, slot.ends_at, slot.quota, made[slot.pk]
+            slot.pk,
+            slot.index,
+            slot.starts_at,
+            slot.ends_at,
+            slot.quota,
+            made=counts[slot.pk, True],
+            lost=counts[slot.pk, False],
+            places_before=slot.places_before,
         )
         for slot in slots
         if slot.starts_at
@@ -87,17 +94,19 @@ def _dives(ids: list[UUID], running: Counter[object]) -> dict[UUID, list[Dive]]:
         .only("evaluation_id", "number", "dive_step_count")
         .order_by("number")
     )
-    made = _made("finding", [finding.pk for finding in findings])
+    counts = _counts("finding", [finding.pk for finding in findings])
     dives = defaultdict(list)
     for found in findings:
+        made, lost = counts[found.pk, True], counts[found.pk, False]
         dives[found.evaluation_id].append(
-            Dive(str(found.pk), found.ref, found.dive_step_count, made[found.pk], running[found.pk])
+            Dive(str(found.pk), found.ref, found.dive_step_count, made, running[found.pk], lost)
         )
     return dives
 
 
-def _made(owner: str, ids: Sequence[object]) -> Counter[object]:
+def _counts(owner: str, ids: Sequence[object]) -> Counter[tuple[object, bool]]:
+    """Sessions by their slot or finding, and by whether they still hold their place."""
     if not ids:
         return Counter()
-    sessions = Session.objects.filter(counted=True, **{f"{owner}__in": ids})
-    return Counter(dict(sessions.values_list(owner).annotate(count=Count("*"))))
+    rows = Session.objects.filter(**{f"{owner}__in": ids}).values_list(owner, "counted")
+    return Counter({(id_, counted): count for id_, counted, count in rows.annotate(n=Count("*"))})

@@ -1,6 +1,7 @@
 """The decision log."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -46,15 +47,24 @@ def log_worker_decision(
 
 
 def log_decision(*, evaluation_id: UUID, cron_id: str, decision: Decision, at: datetime) -> None:
-    """Store a decision that the server made for a built-in worker, or (no `cron_id`) for itself."""
-    DecisionLog.objects.create(
-        evaluation_id=evaluation_id,
-        cron_id=cron_id,
-        decision_type=decision.decision_type,
-        reason=decision.reason,
-        context=decision.context,
-        server_decision_type=decision.decision_type,
-        server_reason=decision.reason,
-        agrees=True,
-        created_at=at,
+    log_decisions(decisions=[(evaluation_id, decision)], cron_id=cron_id, at=at)
+
+
+def log_decisions(
+    *, decisions: Iterable[tuple[UUID, Decision]], cron_id: str, at: datetime
+) -> None:
+    """Store what the server decided for a built-in worker, or (no `cron_id`) for itself."""
+    DecisionLog.objects.bulk_create(
+        DecisionLog(
+            evaluation_id=evaluation_id,
+            cron_id=cron_id,
+            decision_type=decision.decision_type,
+            reason=decision.reason,
+            context=decision.context,
+            server_decision_type=decision.decision_type,
+            server_reason=decision.reason,
+            agrees=True,
+            created_at=at,
+        )
+        for evaluation_id, decision in decisions
     )

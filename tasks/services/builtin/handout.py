@@ -1,26 +1,40 @@
-"""Handing one evaluation's due sessions, and permits for its rate limit, to a worker."""
+"""Handing due sessions, and permits for rate limits, to a worker."""
 
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from evals.engine.decision import decide_on_dive, decide_on_slot
-from evals.engine.sharing import Shares
+from evals.engine.decision import Decision, decide_on_dive, decide_on_slot
 from evals.engine.state import State
 from evals.models import Evaluation, Session
 from evals.services.dives import scenario_of, step_of
-from evals.services.locking import locked
+from evals.services.locking import locked_together
 from evals.services.permits import grant_permits
-from evals.services.sessions import begin_sessions, shares_due
-from evals.services.states import load_state
+from evals.services.sessions import new_sessions, shares_due, store_sessions
+from evals.services.states import load_states
 from tasks.services.builtin.reports import Clock, patience_for
-from tasks.services.decisions import log_decision
+from tasks.services.decisions import log_decisions
 from tasks.worker.protocol import Assignment
 
 MOST_AT_ONCE = 500
 _PERMIT_LEAD = timedelta(seconds=0.05)  # for the answer to reach the worker
 _PERMIT_HORIZON = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a worker asks of one evaluation."""
+
+    limit: int
+    partners: Collection[str]  # the other workers that hold tasks of it
+
+
+@dataclass
+class Handout:
+    sessions: list[tuple[Session, datetime | None]] = field(default_factory=list)  # with deadlines
+    permits: dict[UUID, list[datetime]] = field(default_factory=lambda: defaultdict(list))
 
 
 def permits_for(
@@ -35,42 +49,40 @@ def permits_for(
     )
 
 
-def hand_out(
-    *, evaluation_id: UUID, cron_id: str, limit: int, partners: Collection[str], clock: Clock
-) -> tuple[list[Session], list[datetime]]:
-    """Begin up to `limit` sessions and log why. Under a rate limit, each needs its first permit.
-
-    `partners` are the other workers that hold tasks of this evaluation.
-    """
-    with locked(evaluation_id) as evaluation:
-        state = load_state(evaluation, at=clock())
-        limit = min(limit, MOST_AT_ONCE, _fair_limit(evaluation, state, cron_id, partners))
-        shares = shares_due(evaluation, state, limit=limit)
-        permits: list[datetime] = []
-        if evaluation.spec.target.request_interval and (due := _count(shares)):
-            ends_at = state.slot.ends_at if state.slot and shares.planned else None
-            permits = permits_for(evaluation, due, at=clock(), before=ends_at)
-            shares = shares_due(evaluation, state, limit=len(permits))
-        sessions = begin_sessions(
-            evaluation=evaluation,
-            state=state,
-            shares=shares,
-            cron_id=cron_id,
-            patience=patience_for(evaluation),
-        )
-        for finding_id, begun in Counter(session.finding_id for session in sessions).items():
-            decision = (
-                decide_on_dive(state, str(finding_id)) if finding_id else decide_on_slot(state)
-            )
-            decision.context["sessions_begun"] = begun
-            log_decision(
-                evaluation_id=evaluation_id, cron_id=cron_id, decision=decision, at=state.at
-            )
-    return sessions, permits
+def hand_out(*, requests: Mapping[UUID, Request], cron_id: str, clock: Clock) -> Handout:
+    """Begin sessions and log why, in one transaction: many slots can open at one instant."""
+    handout = Handout()
+    decisions: list[tuple[UUID, Decision]] = []
+    with locked_together(requests) as evaluations:
+        at = clock()
+        states = load_states(evaluations, at=at)
+        # By target, so that two workers lock the targets' rate limits in the same order.
+        for evaluation in sorted(evaluations, key=lambda each: each.target_id):
+            state, request = states[evaluation.pk], requests[evaluation.pk]
+            fair = _fair_limit(evaluation, state, cron_id, request.partners)
+            shares = shares_due(evaluation, state, limit=min(request.limit, fair, MOST_AT_ONCE))
+            deadline = state.slot.ends_at if state.slot and shares.planned else None
+            if evaluation.spec.target.request_interval and shares.total:
+                # A session begins only with its first permit, so that it begins in its slot.
+                permits = permits_for(evaluation, shares.total, at=clock(), before=deadline)
+                handout.permits[evaluation.pk] = permits
+                shares = shares_due(evaluation, state, limit=len(permits))
+            patience = patience_for(evaluation)
+            sessions = new_sessions(evaluation, state, shares, cron_id=cron_id, patience=patience)
+            handout.sessions += [(each, deadline if each.slot_id else None) for each in sessions]
+            decisions += [(evaluation.pk, each) for each in _decisions(state, sessions)]
+        store_sessions(sessions=[session for session, _ in handout.sessions], at=at)
+        log_decisions(decisions=decisions, cron_id=cron_id, at=at)
+    return handout
 
 
-def _count(shares: Shares) -> int:
-    return shares.planned + sum(shares.dives.values())
+def _decisions(state: State, sessions: Sequence[Session]) -> list[Decision]:
+    decisions = []
+    for finding_id, begun in Counter(session.finding_id for session in sessions).items():
+        decision = decide_on_dive(state, str(finding_id)) if finding_id else decide_on_slot(state)
+        decision.context["sessions_begun"] = begun
+        decisions.append(decision)
+    return decisions
 
 
 def _fair_limit(
@@ -87,13 +99,14 @@ def _fair_limit(
     return room - 1 if running[cron_id] + room > fewest + 1 else room
 
 
-def assignment_of(session: Session, *, at: datetime) -> Assignment:
+def assignment_of(session: Session, deadline: datetime | None, *, at: datetime) -> Assignment:
     assignment = Assignment(
-        session_id=session.pk, eval_id=session.evaluation_id, scenario_index=session.scenario_index
+        session_id=session.pk,
+        eval_id=session.evaluation_id,
+        scenario_index=session.scenario_index,
+        start_within=(deadline - at).total_seconds() if deadline else None,
     )
     if step := step_of(session):
         assignment.scenario = scenario_of(session.evaluation, session).dump()
         assignment.reword = step.wording
-    elif session.slot and session.slot.ends_at:
-        assignment.start_within = (session.slot.ends_at - at).total_seconds()
     return assignment

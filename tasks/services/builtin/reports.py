@@ -7,7 +7,7 @@ from uuid import UUID
 
 from evals.engine.patience import turn_seconds
 from evals.models import Evaluation, Session
-from evals.services.locking import locked
+from evals.services.locking import locked_together
 from evals.services.transcripts import NewTurns, record_turns
 from evals.services.verdicts import finish_sessions, lose_sessions
 from tasks.models import Cron
@@ -31,27 +31,26 @@ def accept_updates(
     *, cron_id: str, updates: Sequence[SessionUpdate], running: dict[UUID, UUID], clock: Clock
 ) -> set[UUID]:
     """Store the updates of sessions that still run. Returns the sessions that this ended."""
-    by_evaluation: dict[UUID, dict[UUID, SessionUpdate]] = defaultdict(dict)
-    for update in updates:
-        if update.session_id in running:
-            by_evaluation[running[update.session_id]][update.session_id] = update
-    ended: set[UUID] = set()
-    for evaluation_id, given in by_evaluation.items():
-        with locked(evaluation_id) as evaluation:
-            ended |= _accept(evaluation, cron_id, given, clock())
-    return ended
+    given = {update.session_id: update for update in updates if update.session_id in running}
+    with locked_together({running[session_id] for session_id in given}) as evaluations:
+        # Read again under the locks: any of them may just have been lost or cancelled.
+        sessions = Session.objects.filter(
+            pk__in=given, status=Session.Status.RUNNING, cron_id=cron_id
+        ).order_by("created_at", "place")
+        pairs = defaultdict(list)
+        for session in sessions:
+            pairs[session.evaluation_id].append((session, given[session.pk]))
+        for evaluation in evaluations:
+            _accept(evaluation, pairs[evaluation.pk], clock())
+    return {each.pk for each in sessions if given[each.pk].result or given[each.pk].abandoned}
 
 
 def _accept(
-    evaluation: Evaluation, cron_id: str, given: dict[UUID, SessionUpdate], at: datetime
-) -> set[UUID]:
-    # Read again under the lock: any of them may just have been lost or cancelled.
-    sessions = Session.objects.filter(pk__in=given, status=Session.Status.RUNNING, cron_id=cron_id)
-    pairs = [(session, given[session.pk]) for session in sessions.order_by("created_at", "place")]
+    evaluation: Evaluation, pairs: Sequence[tuple[Session, SessionUpdate]], at: datetime
+) -> None:
     batch = [NewTurns(s, update.first_turn, update.turns) for s, update in pairs if update.turns]
     record_turns(evaluation=evaluation, batch=batch, patience=patience_for(evaluation), at=at)
     endings = [(session, update.result) for session, update in pairs if update.result]
     finish_sessions(evaluation=evaluation, endings=endings, at=at)
     abandoned = [session for session, update in pairs if update.abandoned and not update.result]
     lose_sessions(evaluation=evaluation, sessions=abandoned, reason="abandoned", at=at)
-    return {session.pk for session, update in pairs if update.result or update.abandoned}

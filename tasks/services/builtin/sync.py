@@ -1,30 +1,24 @@
 """One `sync` call: renew the lease, store what was done, and hand out what is due."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from evals.engine.decision import decide
-from evals.engine.state import State
 from evals.models import Evaluation, Session
-from evals.services.states import load_states
 from tasks.models import Cron, Task
-from tasks.services.builtin.claims import claim_work, decline
-from tasks.services.builtin.handout import assignment_of, hand_out, permits_for
+from tasks.services.builtin.claims import decline
+from tasks.services.builtin.handout import Handout, assignment_of, permits_for
+from tasks.services.builtin.offers import Offer, make_offer
 from tasks.services.builtin.reports import Clock, accept_updates, running_sessions
 from tasks.services.crons import renew_cron
-from tasks.services.decisions import log_decision
 from tasks.services.leases import lease_of
-from tasks.services.queue import live_tasks, release_tasks, settle_tasks
+from tasks.services.queue import release_tasks
 from tasks.worker.protocol import HeldTask, Refusal, SyncAnswer, SyncRequest
 
 
 def sync(*, request: SyncRequest, clock: Clock) -> SyncAnswer:
-    """Safe to repeat: what an answer handed out and the worker does not hold is handed out again.
-
-    It derives the work itself, so a slot opens on time without waiting for `reconcile()`.
-    """
+    """Safe to repeat: what was handed out, and the worker does not hold, is handed out again."""
     at = clock()
     cron = renew_cron(
         cron_id=request.cron_id, kind=Cron.Kind.BUILTIN, shared=request.only is None, at=at
@@ -36,19 +30,19 @@ def sync(*, request: SyncRequest, clock: Clock) -> SyncAnswer:
     if request.only and not evaluations:
         answer.next_in = 0  # its clock is about to start
     decline(cron=cron, reasons=request.declined, evaluations=evaluations, at=at)
-    for evaluation in evaluations:
-        if wanted := request.permits.get(evaluation.pk):
-            _add_permits(answer, evaluation.pk, permits_for(evaluation, wanted, at=clock()), at)
+    # Sessions that are under way get their permits before new ones do.
+    _add(answer, _owed_already(request, evaluations, running, clock), at)
 
     if request.mode != "work" or cron.draining:
         release_tasks(cron_id=cron.pk, at=at)
     elif evaluations:
-        _give_work(request, answer, cron, evaluations, running, clock, at)
+        counts = Counter(running.values())
+        offer = make_offer(
+            request=request, cron=cron, evaluations=evaluations, running=counts, clock=clock
+        )
+        _add_offer(answer, offer, evaluations, at)
     if request.mode == "leave":
         cron.delete()
-    elif unheld := running.keys() - set(request.holding):
-        again = Session.objects.filter(pk__in=unheld).select_related("slot")
-        answer.sessions += [assignment_of(session, at=at) for session in again]
     answer.took = (clock() - at).total_seconds()
     return answer
 
@@ -88,86 +82,36 @@ def _ended(request: SyncRequest, evaluations: Sequence[Evaluation]) -> list[UUID
     return list(gone - set(coming.values_list("pk", flat=True))) if gone else []
 
 
-def _give_work(
-    request: SyncRequest,
-    answer: SyncAnswer,
-    cron: Cron,
-    evaluations: Sequence[Evaluation],
-    running: Mapping[UUID, UUID],
-    clock: Clock,
-    at: datetime,
+def _owed_already(
+    request: SyncRequest, evaluations: Sequence[Evaluation], running: dict[UUID, UUID], clock: Clock
+) -> Handout:
+    handout = Handout()
+    for evaluation in evaluations:
+        if wanted := request.permits.get(evaluation.pk):
+            handout.permits[evaluation.pk] = permits_for(evaluation, wanted, at=clock())
+    if request.mode != "leave" and (unheld := running.keys() - set(request.holding)):
+        again = Session.objects.filter(pk__in=unheld).select_related("slot")
+        handout.sessions = [(each, each.slot.ends_at if each.slot else None) for each in again]
+    return handout
+
+
+def _add(answer: SyncAnswer, handout: Handout, at: datetime) -> None:
+    answer.sessions += [assignment_of(*begun, at=at) for begun in handout.sessions]
+    for id_, moments in handout.permits.items():
+        if moments:
+            answer.permits.setdefault(id_, []).extend((m - at).total_seconds() for m in moments)
+
+
+def _add_offer(
+    answer: SyncAnswer, offer: Offer, evaluations: Sequence[Evaluation], at: datetime
 ) -> None:
-    tasks = live_tasks().filter(evaluation__in=evaluations)
-    live = list(tasks.all())
-    states = load_states(evaluations, at=clock())
-    held_before = {task.pk for task in live if task.cron_id == cron.pk}
-    if settle_tasks(tasks=live, states=states, at=clock()):
-        live = list(tasks.all())
-    if claim_work(cron_id=cron.pk, live=live, states=states, declined=request.declined, at=clock()):
-        live = list(tasks.all())
-
     spent = {evaluation.pk for evaluation in evaluations if evaluation.budget_spent_at}
-    holders: dict[UUID, set[str]] = defaultdict(set)
-    for task in live:
-        holders[task.evaluation_id].add(task.cron_id)
-        if task.cron_id == cron.pk:
-            answer.tasks.append(_held(task, budget_spent=task.evaluation_id in spent))
-            if task.kind == Task.Kind.ANALYSIS and task.pk not in held_before:
-                _log(cron, task.evaluation_id, states[task.evaluation_id])
-
-    ready = {id_: states[id_] for id_ in request.ready if id_ in states}
-    due = [id_ for id_, state in ready.items() if cron.pk in holders[id_] and _has_room(state)]
-    mine = Counter(running.values())
-    free = request.capacity - len(running)
-    # Fewest sessions first, and a quarter kept back: a large evaluation must not starve the small.
-    most_each = request.capacity if request.only else max(request.capacity * 3 // 4, 1)
-    for position, id_ in enumerate(sorted(due, key=mine.__getitem__)):
-        limit = min(-(-free // (len(due) - position)), most_each - mine[id_])
-        if limit > 0:
-            partners = holders[id_] - {cron.pk, ""}
-            sessions, permits = hand_out(
-                evaluation_id=id_, cron_id=cron.pk, limit=limit, partners=partners, clock=clock
-            )
-            answer.sessions += [assignment_of(session, at=at) for session in sessions]
-            _add_permits(answer, id_, permits, at)
-            free -= len(sessions)
-
-    _log_waits(cron, ready)
-    if moments := [moment for state in states.values() if (moment := state.next_due_at)]:
-        answer.next_in = (min(moments) - at).total_seconds()
+    answer.tasks = [_held(task, task.evaluation_id in spent) for task in offer.tasks]
+    _add(answer, offer.handout, at)
+    if offer.next_due_at:
+        answer.next_in = (offer.next_due_at - at).total_seconds()
 
 
-def _held(task: Task, *, budget_spent: bool) -> HeldTask:
-    return HeldTask.model_validate(
-        {
-            "id": task.pk,
-            "eval_id": task.evaluation_id,
-            "kind": task.kind,
-            "budget_spent": budget_spent,
-        }
-    )
-
-
-def _has_room(state: State) -> bool:
-    return state.running < state.concurrency and decide(state).decision_type == "execute_session"
-
-
-def _add_permits(answer: SyncAnswer, id_: UUID, permits: Sequence[datetime], at: datetime) -> None:
-    if permits:
-        answer.permits.setdefault(id_, []).extend((p - at).total_seconds() for p in permits)
-
-
-def _log(cron: Cron, evaluation_id: UUID, state: State) -> None:
-    log_decision(evaluation_id=evaluation_id, cron_id=cron.pk, decision=decide(state), at=state.at)
-
-
-def _log_waits(cron: Cron, states: Mapping[UUID, State]) -> None:
-    """A repeated `wait` is logged only when its reason changes."""
-    waits = {}
-    for id_, state in states.items():
-        if (decision := decide(state)).decision_type == "wait":
-            waits[str(id_)] = decision.reason
-            if cron.waits.get(str(id_)) != decision.reason:
-                _log(cron, id_, state)
-    if waits != cron.waits:
-        Cron.objects.filter(pk=cron.pk).update(waits=waits)
+def _held(task: Task, budget_spent: bool) -> HeldTask:
+    named = {"id": task.pk, "eval_id": task.evaluation_id, "kind": task.kind}
+    return HeldTask.model_validate(named | {"budget_spent": budget_spent})
