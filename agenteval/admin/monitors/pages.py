@@ -55,14 +55,15 @@ class MonitorAdmin(AddableAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         runs = MonitorRun.objects.filter(monitor=OuterRef("pk"), evaluation__isnull=False)
         lasting = Alert.objects.filter(series=OuterRef("pk"), lasting=True)
-        return (
+        monitors: QuerySet[Any] = (
             super()
             .get_queryset(request)
-            .annotate(  # type: ignore[no-any-return]
+            .annotate(
                 last_run_at=Subquery(runs.values("due_at")[:1]),
                 trouble=Subquery(lasting.values("kind")[:1]),
             )
         )
+        return monitors
 
     @admin.display(description=_("status"))
     def state(self, monitor: Any) -> str:

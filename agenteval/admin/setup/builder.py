@@ -19,9 +19,9 @@ MOST_ROWS = 400
 
 def fits_the_form(spec: Spec) -> bool:
     """A larger spec is edited as text."""
-    lists = [spec.checks, spec.criteria, spec.plan.time_distribution, spec.scenarios]
-    rows = sum(len(s.turns) + len(s.facts) + len(s.rules) + 2 for s in spec.scenarios)
-    return rows + sum(len(each) for each in lists) <= MOST_ROWS  # type: ignore[arg-type]
+    shared = len(spec.checks) + len(spec.criteria) + len(spec.plan.time_distribution)
+    rows = sum(len(s.turns) + len(s.facts) + len(s.rules) + 3 for s in spec.scenarios)
+    return shared + rows <= MOST_ROWS
 
 
 class SpecForm(PartForm):

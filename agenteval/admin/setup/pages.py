@@ -14,6 +14,7 @@ from django.utils.translation import gettext as _
 from agenteval.admin.base import action, download, page, render_page, url_of
 from agenteval.admin.setup.builder import SpecForm, fits_the_form
 from agenteval.admin.setup.keys import RoleKeys, own_keys
+from agenteval.admin.setup.parts import PartForm
 from agenteval.admin.setup.plans import SlotForm
 from agenteval.admin.setup.scenarios import ScenarioForm
 from agenteval.admin.setup.texts import TextForm
@@ -26,7 +27,11 @@ from evals.services.locking import get_evaluation
 SET_UP = "evals.add_evaluation"
 # What the page copies to add a row, with the row's prefix in place of this one.
 _ROW = "__row__"
-_ROWS = {**ScenarioForm.ROWS, "scenarios": ScenarioForm, "slots": SlotForm}
+_ROWS: dict[str, type[PartForm]] = {
+    **ScenarioForm.ROWS,
+    "scenarios": ScenarioForm,
+    "slots": SlotForm,
+}
 
 
 @page("setup/", name="setup_new", permission=SET_UP, post_permission=SET_UP)
@@ -47,7 +52,7 @@ def by_text(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return _text_page(request, TextForm(), RoleKeys(None))
     form, key_forms = TextForm(request.POST), RoleKeys(request.POST)
-    spec = form.read(request.FILES.get("file"))  # type: ignore[arg-type]
+    spec = form.read(request.FILES.get("file"))
     keys = key_forms.sealed_to(spec)
     if spec and not key_forms.faults():
         return _carry_out(request, spec, keys)

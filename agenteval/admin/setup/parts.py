@@ -8,6 +8,7 @@ from django import forms
 from django.http import QueryDict
 from django.utils.functional import cached_property
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
 
 from evals.engine.spec.loading import SpecError
 from evals.engine.spec.problems import KeyPath
@@ -162,7 +163,7 @@ class PartForm(PlainForm):
         if rows and len(path) > 1 and isinstance(path[1], int):
             rows.filled[path[1]].place(path[2:], message)
         elif name := self.field_at(path):
-            self.refuse(name, message)
+            self.refuse(name, _("This field is required.") if message == "is missing" else message)
         else:
             self.refuse(None, f"{'.'.join(map(str, path))}: {message}" if path else message)
 

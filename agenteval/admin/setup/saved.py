@@ -1,5 +1,6 @@
 """Saved targets and models."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agenteval.admin.base import RecordAdmin, action, page, render_page, text_column, url_of
 from agenteval.admin.setup.endpoints import KINDS, EndpointForm, ModelForm, TargetForm
+from agenteval.admin.views import View
 from audits.services.monitors.managing import pass_key_on
 from evals.engine.errors import Conflict
 from evals.models import SavedModel, Target
@@ -62,7 +64,7 @@ class SavedModelAdmin(AddableAdmin):
         return {"saved": record}
 
 
-def _form_page(route: str, name: str, permission: str) -> Any:
+def _form_page(route: str, name: str, permission: str) -> Callable[[View], View]:
     return page(f"setup/{route}/", name=name, permission=permission, post_permission=permission)
 
 

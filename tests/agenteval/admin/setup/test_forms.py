@@ -70,7 +70,7 @@ def test_a_spec_comes_out_of_the_form_as_it_went_in(staff, path):
         ({f"{CHECK}-0-sought": "", f"{CHECK}-1-turn": "x"}, f"{CHECK}-1-turn", "last"),
         ({f"{CHECK}-0-kind": "regex", f"{CHECK}-0-sought": "("}, f"{CHECK}-0-sought", ""),
         ({"spec-scenarios-0-goal": "A refund"}, "spec-scenarios-0-goal", "needs a model"),
-        ({"judge-source": "typed"}, "judge-url", "missing"),
+        ({"judge-source": "typed"}, "judge-url", "required"),
         ({"plan-shape": "window"}, "plan-window", "length of time"),
         ({"spec-budget_cost": "5"}, "spec-budget_cost", "prices"),
         ({"spec-name": "a\0"}, "spec-name", "Null"),
