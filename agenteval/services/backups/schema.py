@@ -27,7 +27,7 @@ class Schema:
                 "Upgrade first."
             )
         self.migrations = sorted(given.intersection(loader.graph.nodes))
-        apps = loader.project_state(self.migrations).apps  # type: ignore[arg-type]
+        apps = loader.project_state(self.migrations).apps
         self.tables: dict[str, type[Model]] = {
             model._meta.db_table: model
             for model in apps.get_models(include_auto_created=True)
