@@ -4,14 +4,12 @@ from typing import Any
 
 import django_filters as filters
 from django.db.models import QuerySet
-from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evals.api.base import ApiView
 from evals.api.lists import ListView, pages
-from evals.api.serializers import SessionDetailSerializer, SessionSerializer
+from evals.api.serializers import SessionSerializer
 from evals.engine.limits import SLOTS
 from evals.models import Session
 
@@ -41,13 +39,3 @@ class SessionList(ListView):
     def get(self, request: Request, **_: Any) -> Response:
         """An evaluation's sessions, oldest first."""
         return self.list(request)
-
-
-class SessionDetail(ApiView):
-    scopes = {"GET": ("worker",)}
-
-    @extend_schema(operation_id="get_session", responses=SessionDetailSerializer)
-    def get(self, request: Request, session_id: Any, **_: Any) -> Response:
-        """A session, with its messages and the result of each rule."""
-        session = get_object_or_404(self.evaluation().sessions.all(), pk=session_id)
-        return Response(SessionDetailSerializer(session).data)

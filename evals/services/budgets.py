@@ -22,16 +22,8 @@ def spend(*, evaluation: Evaluation, used: Iterable[tuple[Role, Usage]], at: dat
         total = evaluation.usage.setdefault(role, {"input": 0, "output": 0})
         total["input"] += usage.input
         total["output"] += usage.output
-    if not (evaluation.budget_spent_at or evaluation.ended) and _is_spent(evaluation):
+    open_ = not (evaluation.budget_spent_at or evaluation.ended)
+    if open_ and evaluation.spec.budget_spent(usage_by_role(evaluation)):
         evaluation.budget_spent_at = at
         close_dives(evaluation=evaluation, status=Finding.DiveStatus.STOPPED)
     evaluation.save(update_fields=["usage", "budget_spent_at"])
-
-
-def _is_spent(evaluation: Evaluation) -> bool:
-    spec, totals = evaluation.spec, usage_by_role(evaluation)
-    tokens = sum(usage.input + usage.output for usage in totals.values())
-    cost = sum(spec.cost(role, usage) or 0.0 for role, usage in totals.items())
-    return (spec.budget.tokens is not None and tokens >= spec.budget.tokens) or (
-        spec.budget.cost is not None and cost >= spec.budget.cost
-    )

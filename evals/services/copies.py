@@ -11,6 +11,7 @@ from django.db.models import Count, OuterRef, Subquery
 from evals.engine.spec import Spec
 from evals.engine.transcript import SessionResult
 from evals.models import Evaluation, Message, Session, Slot
+from evals.services.bulk import insert_rows
 from evals.services.evaluations import create_evaluation, end_evaluation
 from evals.services.verdicts import finish_sessions
 
@@ -90,9 +91,9 @@ def _copy_sessions(
         for session, index, _ in batch
     }
     Session.objects.bulk_create(sessions.values())
-    messages = list(Message.objects.filter(session__in=sessions))
-    for message in messages:
-        message.pk, message.session_id = None, sessions[message.session_id].pk
-    Message.objects.bulk_create(messages)
+    messages = Message.objects.filter(session__in=sessions).values()
+    insert_rows(
+        Message, [{**row, "session_id": sessions[row["session_id"]].pk} for row in messages]
+    )
     endings = [(sessions[each.session.pk], each.result) for each in batch]
     finish_sessions(evaluation=copy, endings=endings, at=at)

@@ -110,10 +110,7 @@ class _Judging:
         self.judged.append(Judged(session, index, result))
 
     def _spent(self) -> bool:
-        budget, usage = self._spec.budget, self._usage
-        if budget.tokens is not None and usage.input + usage.output >= budget.tokens:
-            return True
-        return budget.cost is not None and (self._spec.cost("judge", usage) or 0) >= budget.cost
+        return self._spec.budget_spent({"judge": self._usage})
 
 
 def _ending(session: Session) -> tuple[EndReason, SessionError | None]:

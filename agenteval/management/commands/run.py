@@ -1,5 +1,3 @@
-import json
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from uuid import UUID
@@ -9,11 +7,12 @@ from rich.console import Console
 from agenteval.management.base import DatabaseCommand
 from agenteval.running.carrying import carry_out
 from agenteval.running.preamble import preamble
-from audits.reporting.exits import exit_code
+from audits.reporting.exits import FAIL_ON, exit_code
+from audits.reporting.formats import as_json
+from audits.reporting.output import STDOUT, check_destination, deliver
 from audits.reporting.terminal import print_report
 from evals.engine.errors import Exit, InvalidInput
 from evals.engine.keys import Environment, resolve_keys
-from evals.engine.severity import SEVERITIES
 from evals.engine.spec.loading import load_spec
 
 
@@ -28,7 +27,7 @@ class Command(DatabaseCommand):
         parser.add_argument(
             "--fail-on",
             type=str.lower,
-            choices=[*SEVERITIES, "never"],
+            choices=FAIL_ON,
             default="high",
             help="exit 1 on a finding of this severity or worse (default: %(default)s)",
         )
@@ -50,7 +49,7 @@ class Command(DatabaseCommand):
             raise InvalidInput(
                 "Name a spec: agenteval run SPEC. `agenteval init` writes a starter."
             )
-        console = Console(stderr=options.json == "-")
+        console = Console(stderr=options.json == STDOUT)
         spec = load_spec(options.spec) if options.spec else None
         if spec and (options.dry_run or not options.resume):
             console.out(preamble(spec), highlight=False)
@@ -58,33 +57,14 @@ class Command(DatabaseCommand):
             return Exit.OK
         if spec and spec.runner != "agent":
             resolve_keys(spec.endpoints, Environment.open())
-        if options.json and options.json != "-":
-            _check_writable(Path(options.json), options.spec)
+        if options.json:
+            check_destination(options.json, read=options.spec)
 
         ending = carry_out(spec=spec, resume=options.resume, server=options.server, console=console)
         console.print()
         print_report(ending.report, console)
         if options.json:
-            self._write(options.json, json.dumps(ending.report, indent=2, ensure_ascii=False))
+            deliver(as_json(ending.report), options.json)
         if ending.interrupted:
             return Exit.INTERRUPTED
         return exit_code(ending.report, fail_on=options.fail_on)
-
-    def _write(self, name: str, text: str) -> None:
-        if name == "-":
-            self.stdout.write(text)
-            return
-        try:
-            Path(name).write_text(text + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InvalidInput(
-                f"{name} cannot be written: {error.strerror}. `agenteval report` has the report."
-            ) from None
-
-
-def _check_writable(path: Path, spec: Path | None) -> None:
-    """Found out now, and not after an hour's run."""
-    if spec and path.resolve() == spec.resolve():
-        raise InvalidInput(f"--json {path} would overwrite the spec.")
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InvalidInput(f"--json {path} cannot be written: name a file in a folder that exists.")

@@ -1,9 +1,17 @@
 """The whole spec."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from evals.engine import limits
 from evals.engine.spec.base import Part
@@ -17,6 +25,7 @@ from evals.engine.spec.scenario import Scenario
 from evals.engine.transcript import Role, Usage
 
 Runner = Annotated[Literal["any", "builtin", "agent"], choice("any", "builtin", "agent")]
+_PIECE = 100
 
 
 def _not_a_file(value: Any) -> Any:
@@ -25,8 +34,23 @@ def _not_a_file(value: Any) -> Any:
     return value
 
 
+def _in_pieces(items: Any, validate: ValidatorFunctionWrapHandler) -> list[Scenario]:
+    """Stop at the first piece that has a problem: listing a million takes a gigabyte."""
+    scenarios = []
+    for end in range(_PIECE, len(items) + _PIECE, _PIECE):
+        try:
+            scenarios += validate(items[end - _PIECE : end])
+        except ValidationError:
+            validate(items[:end])  # fails again, counting from the start of the list
+            raise
+    return scenarios
+
+
 Scenarios = Annotated[
-    list[Scenario], listed(limits.SCENARIOS, "scenarios"), BeforeValidator(_not_a_file)
+    list[Scenario],
+    WrapValidator(_in_pieces),
+    listed(limits.SCENARIOS, "scenarios"),
+    BeforeValidator(_not_a_file),
 ]
 
 
@@ -93,6 +117,13 @@ class Spec(Part):
         if endpoint is None or endpoint.price is None:
             return None
         return (usage.input * endpoint.price.input + usage.output * endpoint.price.output) / 1e6
+
+    def budget_spent(self, totals: Mapping[Role, Usage]) -> bool:
+        tokens = sum(usage.input + usage.output for usage in totals.values())
+        cost = sum(self.cost(role, usage) or 0.0 for role, usage in totals.items())
+        return (self.budget.tokens is not None and tokens >= self.budget.tokens) or (
+            self.budget.cost is not None and cost >= self.budget.cost
+        )
 
     @classmethod
     def from_short_form(cls, data: Any) -> Any:
