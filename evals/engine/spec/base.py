@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from evals.engine.spec.document import absent, spelled
 from evals.engine.spec.problems import Wrong
 
+_MOST_KEYS = 200  # past this, one problem is named, not one for each unknown key
+
 
 class Part(BaseModel):
     """A part of a spec: frozen, and strict about unknown keys."""
@@ -36,6 +38,8 @@ class Part(BaseModel):
         if not isinstance(data, dict):
             return data
         known = cls.__pydantic_fields__
+        if len(data) > _MOST_KEYS:
+            raise Wrong(f"has {len(data):,} keys, and takes only these: {', '.join(known)}")
         given = {}
         for key, value in data.items():
             name = key if key in known or spelled(str(key)) not in known else spelled(key)

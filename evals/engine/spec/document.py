@@ -35,6 +35,8 @@ class Bare(str):
 class Block(dict[str, Any]):
     """A mapping, with the line of each key."""
 
+    __slots__ = ("line", "lines")
+
     def __init__(self, line: int | None) -> None:
         self.line = line
         self.lines: dict[str | int, int] = {}
@@ -42,6 +44,8 @@ class Block(dict[str, Any]):
 
 class Items(list[Any]):
     """A list, with the line of each item."""
+
+    __slots__ = ("line", "lines")
 
     def __init__(self, line: int | None) -> None:
         self.line = line

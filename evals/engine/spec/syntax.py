@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
 from evals.engine.spec.document import TOO_DEEP, Bare, Block, Items
 from evals.engine.spec.problems import SpecError, refusal
-from evals.engine.spec.tree import Tree
+from evals.engine.spec.tree import TOO_MANY, Tree
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -33,6 +34,8 @@ def read_document(text: str, *, source: str) -> Any:
     try:
         return read_json(text, source=source)
     except SpecError as as_json:
+        if TOO_MANY in str(as_json):
+            raise
         try:
             return _read_yaml(text, source)
         except SpecError:
@@ -41,7 +44,9 @@ def read_document(text: str, *, source: str) -> Any:
             raise
 
 
-def read_json(text: str, *, source: str, line: int = 1) -> Any:
+def read_json(
+    text: str, *, source: str, line: int = 1, counter: Iterator[int] | None = None
+) -> Any:
     """`line` is the line of `source` on which `text` begins."""
     try:
         json.loads(text, parse_int=str)
@@ -49,8 +54,8 @@ def read_json(text: str, *, source: str, line: int = 1) -> Any:
         raise refusal(source, line + error.lineno - 1, f"is not valid JSON: {error.msg}") from None
     except RecursionError:
         raise refusal(source, line, TOO_DEEP) from None
-    tree = Tree(source)
-    for token in _JSON_TOKEN.findall(text):
+    tree = Tree(source, counter)
+    for token in map(re.Match.group, _JSON_TOKEN.finditer(text)):
         if token == "\n":
             line += 1
         elif token in "{[":

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -26,11 +27,12 @@ _TOO_MANY = f"has more scenarios than the limit of {limits.SCENARIOS:,}"
 
 def read_json_lines(text: str, source: str) -> list[Row]:
     rows: list[Row] = []
+    read = partial(read_json, source=source, counter=count())
     # Not splitlines(): JSON may hold U+2028 inside a string.
     for line, written in enumerate(text.split("\n"), 1):
         if not (written := written.lstrip("\ufeff").strip()):
             continue
-        scenario = None if written[0] == "[" else read_json(written, source=source, line=line)
+        scenario = None if written[0] == "[" else read(written, line=line)
         if not isinstance(scenario, dict):
             raise refusal(
                 source, line, "each line must be one scenario, as a JSON object, in no list"

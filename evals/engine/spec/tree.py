@@ -1,6 +1,8 @@
 """Building a document from a stream of values, with duplicate keys and depth refused."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from evals.engine import limits
@@ -8,6 +10,9 @@ from evals.engine.spec.document import TOO_DEEP, TOO_LARGE, Bare, Block, Items
 from evals.engine.spec.problems import KeyPath, SpecError, refusal
 
 _MOST_MERGED = limits.SPEC_BYTES // 8
+# A value takes two bytes to write, and a hundred times that to hold with its line.
+MOST_VALUES = 500_000
+TOO_MANY = f"has more keys and values than the limit of {MOST_VALUES:,}"
 
 
 @dataclass
@@ -24,8 +29,10 @@ class _Open:
 class Tree:
     """Builds a document from the values of a file, in the order in which they are written."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, counter: Iterator[int] | None = None) -> None:
+        """The documents of one file share a `counter` of their values."""
         self.source = source
+        self._counter = counter or count()
         self.root: Any = None
         self.anchors: dict[str | None, Any] = {}
         self._stack: list[_Open] = []
@@ -52,6 +59,8 @@ class Tree:
 
     def add(self, value: Any, line: int, anchor: str | None = None) -> str | int | None:
         """Returns the key or index that the value was put under."""
+        if next(self._counter) >= MOST_VALUES:
+            raise refusal(self.source, line, TOO_MANY)
         self.anchors[anchor] = value
         if not self._stack:
             if self.root is not None and value is not None:
