@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import F, Max, Window
+from django.db.models import Exists, F, Max, OuterRef, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
@@ -23,7 +23,7 @@ from agenteval.admin.tallies import Tally, tallies_of
 from audits.models import GateRun
 from audits.reporting.wording import percent
 from evals.engine.decision import decide
-from evals.models import Evaluation, Finding, Target
+from evals.models import Evaluation, Finding, RuleResult, Target
 from evals.services.states import load_states
 from tasks.models import Cron, Pulse, Task
 from tasks.services.pulses import RECONCILE
@@ -49,7 +49,9 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         context |= _evaluations(at) | {"trends": _trends()}
     if request.user.has_perm("evals.view_finding"):
         standing = (Finding.Status.OPEN, Finding.Status.CONFIRMED)
-        findings = Finding.objects.filter(status__in=standing, severity__in=HIGH)
+        # One whose failures were all overruled counts in no report, so not here either.
+        failing = RuleResult.objects.filter(finding=OuterRef("pk"), status="violated")
+        findings = Finding.objects.filter(Exists(failing), status__in=standing, severity__in=HIGH)
         shown = worst_first(findings, "-created_at").select_related("evaluation")
         context["findings"] = list(shown.defer("evaluation__spec_data", "dive_steps")[:SHOWN])
         context["finding_count"] = findings.count()

@@ -34,6 +34,8 @@ def test_the_dashboard_shows_findings_trends_and_gate_runs(staff):
     assert [point.value for point in trend.plot.points] == [66.67, 66.67]
     assert answer.context["finding_count"] == 1
     assert "shop/bot" in answer.text
+    RuleResult.objects.update(status="met")
+    assert staff("Viewer").get("/admin/").context["finding_count"] == 0
 
 
 def test_waiting_work_is_flagged_until_a_worker_may_take_it(staff):
