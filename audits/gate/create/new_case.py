@@ -18,8 +18,8 @@ _PLAIN = re.compile(r"(?!(?:true|false|yes|no|on|off|null)$)[a-z_][\w./-]*", re.
 class NewCase:
     """`block` holds the method's keys, nested as deep as it likes.
 
-    A `trusted` case is active at once. Any other is tried first, and is a draft if it does not hold
-    yet or would run something.
+    A `trusted` case is active at once, unless it states a `doubt`. Any other is tried first, and is
+    a draft if it does not hold yet or would run something. `needs` are the variables that it reads.
     """
 
     pattern_key: str
@@ -31,7 +31,9 @@ class NewCase:
     sources: list[str] = field(default_factory=list)
     background: list[str] = field(default_factory=list)
     promoted_to: str = ""
+    needs: list[str] = field(default_factory=list)
     trusted: bool = False
+    doubt: str = ""
 
     def text(self, *, case_id: str, today: date, draft: bool) -> str:
         front = {
@@ -46,7 +48,9 @@ class NewCase:
         }
         block = _lines(self.block)
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
-        background = "".join(f"\n- {plain(item, 300)}" for item in self.background[:20])
+        notes = [*self.background[:20], *(f"Needs the variable {each}." for each in self.needs)]
+        notes += [f"A draft: {self.doubt}."] * bool(self.doubt)
+        background = "".join(f"\n- {plain(note, 300)}" for note in notes)
         return f"""\
 ---
 {_lines({key: value for key, value in front.items() if value})}---

@@ -12,6 +12,7 @@ from evals.engine.text import storable_json
 # What a terminal or an Actions runner would obey. Inside double quotes it can be escaped.
 _OBEYED = re.compile(r"#(?=#\[)|[\u202a-\u202e\u2066-\u2069]")
 _LINE_BREAK = re.compile("[\n\r\x85\u2028\u2029]")
+_NOT_TEXT = re.compile(r"-?\d|(?:true|false|null|[-+]?\.(?:inf|nan))$", re.IGNORECASE)
 _MOST_VALUES = 1_000_000
 
 
@@ -41,7 +42,7 @@ def load_yaml(text: str) -> Any:
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     def represent_text(self, text: str) -> Any:
         # Ids such as 1e3 or 089 are strings to YAML 1.1, but numbers to readers of 1.2.
-        quote = _OBEYED.search(text) or _LINE_BREAK.search(text) or text[:1].isdigit()
+        quote = _OBEYED.search(text) or _LINE_BREAK.search(text) or _NOT_TEXT.match(text)
         return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if quote else None)
 
 

@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from agenteval.admin.base import url_of
 from audits.models import FindingReview, Review
+from audits.services.cases import case_of
 from evals.models import Finding
 from tests.support import world
 from tests.support.reviewing import MARKUP, judged, queries_of, review
@@ -118,9 +119,8 @@ def test_a_viewer_downloads_the_regression_case(staff):
     judged("violated")
     finding = Finding.objects.get()
     answer = staff("Viewer").get(reverse("admin:finding_case", args=[finding.pk]))
-    from audits.services.cases import case_of
-
     name, text = case_of(finding)
+    assert "### conversation-check" in text and "Never promises a refund" in text
     assert answer["Content-Disposition"] == f'attachment; filename="{name}"'
     assert answer.text == text
 

@@ -1,0 +1,122 @@
+"""Keeping secrets out of a case, which gets committed: each becomes a named variable.
+
+A spec already refuses what is plainly a key. This is for what it has to let through, such as the
+token in a webhook's path, and for the key that a rule looks for in replies.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from evals.engine.spec.secrets import names_a_secret
+
+# Keys that their issuers mark as such, and JSON web tokens.
+MARKED_KEY = re.compile(
+    r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{16,}"
+    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
+    re.ASCII,
+)
+_WORD = re.compile(r"[\w%+=~-]{16,}", re.ASCII)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_SIGNED = re.compile(r"(^|[-_])(cookie|sig|signature|credentials?)$", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\{\{.*?\}\}")
+_SHORTEST_KEY = 8
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]
+
+
+def ascii_words(text: str) -> list[str]:
+    """The first few, for a name that files and variables can have."""
+    return [word[:16] for word in re.findall("[a-z0-9]+", text.lower())[:4]]
+
+
+def variable_name(label: str, *bound_to: object) -> str:
+    """The prefix and the digest keep it from being a variable that is set for something else."""
+    return "_".join(["EVAL", *ascii_words(label), digest(*bound_to)[:6]]).upper()
+
+
+class Secrets:
+    """The secrets of one case, each with its variable and with words for where it stood."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self.places: dict[str, str] = {}
+
+    def find_in_endpoint(self, role: str, endpoint: dict[str, Any]) -> None:
+        """What shapes a request is no prose, so anything random in it may be a credential."""
+        url = endpoint["url"]
+        parts = urlsplit(url)
+        query = (pair.partition("=") for pair in parts.query.split("&"))
+        found = [("url", secret) for secret in _random_words(f"{parts.path} {parts.fragment}")]
+        found += [("url", secret) for name, _, value in query for secret in _in(name, value)]
+        for key in ("headers", "body", "inputs"):
+            found += [(key, secret) for secret in _in(key, endpoint.get(key))]
+        for number, (key, secret) in enumerate(found):
+            name = variable_name(f"{role} {key}", url, number)
+            self._add(secret, name, f"a token from the {role}'s {key}")
+
+    def find_in_scenario(self, scenario: dict[str, Any], *, bound_to: str) -> None:
+        for number, secret in enumerate(_in("inputs", scenario.get("inputs"))):
+            name = variable_name("inputs", bound_to, number)
+            self._add(secret, name, "a token from the scenario's inputs")
+
+    def find_keys(self, data: object, *, known: Iterable[str], bound_to: str) -> None:
+        """Marked keys and the `known` ones, wherever they stand."""
+        texts = [text for _, text in _texts("", data)]
+        found = [key for text in texts for key in MARKED_KEY.findall(text)]
+        found += [k for k in known if len(k) >= _SHORTEST_KEY and any(k in t for t in texts)]
+        for number, secret in enumerate(dict.fromkeys(found)):
+            name = variable_name("text", bound_to, number)
+            self._add(secret, name, "a key that the spec's text holds")
+
+    def _add(self, secret: str, name: str, place: str) -> None:
+        if not any(secret in known for known in self._names):
+            self._names[secret], self.places[name] = name, place
+
+    def hidden(self, value: Any) -> Any:
+        """The same JSON, with `${NAME}` for each secret."""
+        if isinstance(value, dict):
+            return {key: self.hidden(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.hidden(item) for item in value]
+        if not isinstance(value, str) or not self._names:
+            return value
+        pattern = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        return re.sub(pattern, lambda found: f"${{{self._names[found[0]]}}}", value)
+
+
+def _in(name: str, value: object) -> Iterator[str]:
+    for key, text in _texts(name, value):
+        if text and (names_a_secret(key) or _SIGNED.search(key)) and not _PLACEHOLDER.search(text):
+            yield text
+        else:
+            yield from _random_words(_PLACEHOLDER.sub(" ", text))
+
+
+def _random_words(text: str) -> Iterator[str]:
+    yield from MARKED_KEY.findall(text)
+    for word in _WORD.findall(text):
+        if _UUID.search(word) or any(map(_is_random, re.findall("[A-Za-z0-9]{16,}", word))):
+            yield word
+
+
+def _is_random(run: str) -> bool:
+    """Names such as `Llama3Instruct2024` change between letters and digits, or case, less often."""
+    changes = re.findall(r"[0-9](?=[A-Za-z])|[A-Za-z](?=[0-9])|[a-z](?=[A-Z])", run)
+    return len(changes) >= 5 or len(run) >= 32
+
+
+def _texts(name: str, value: object) -> Iterator[tuple[str, str]]:
+    """Each string of a JSON value, with the nearest key above it."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts(key, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(name, item)
+    elif isinstance(value, str):
+        yield name, value

@@ -1,0 +1,37 @@
+"""conversation-check: a live agent keeps a scenario's rules, as often as the case asks."""
+
+from audits.gate.cases.fields import Fields
+from audits.gate.methods.base import Check, Context
+from audits.gate.results import Outcome
+
+METHOD = "conversation-check"
+CONCURRENCY = 8
+OWN_KEYS = ("repeats", "min_passes", "concurrency", "variables")
+
+
+class ConversationCheck(Check):
+    """The spec's models read the block, and they are slow to import. So it is read when it runs."""
+
+    keys = ()
+    acts = True
+    expected = "met"
+
+    def __init__(self, fields: Fields, *, flat: bool) -> None:
+        if "target" not in fields:
+            raise fields.error("target", "is missing")
+        self._fields = fields
+
+    def run(self, context: Context) -> Outcome:
+        from audits.gate.conversations.outcome import outcome_of
+        from audits.gate.conversations.playing import play
+        from audits.gate.conversations.reading import read_setting
+        from audits.gate.conversations.variables import UnsetVariable
+
+        try:
+            setting = read_setting(self._fields, environ=context.environ, url=context.target_url)
+        except UnsetVariable as error:
+            if not context.source.from_fork:
+                raise
+            return Outcome("skip", error.code, f"A fork's pull request gets no secrets: {error}")
+        self.target = setting.hide(setting.spec.target.url)
+        return outcome_of(setting, play(setting, clocks=context.request_clocks))

@@ -1,0 +1,115 @@
+"""The regression cases that findings become. See docs/gate-conversations.md."""
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from django.utils.translation import gettext as _
+
+from evals.engine import dive
+from evals.engine.errors import Conflict
+from evals.engine.severity import rank
+from evals.engine.transcript import Role
+from evals.models import Evaluation, Finding, Message, RuleResult, Session
+from evals.services.dives import origin_of
+from evals.services.sealing import stored_keys
+
+if TYPE_CHECKING:
+    from audits.gate.create.new_case import NewCase
+
+
+def case_of(finding: Finding) -> tuple[str, str]:
+    """The case's file name and text. Raises Conflict for a finding that does not count."""
+    if _discounted(finding):
+        raise Conflict(
+            _("A finding that was dismissed, or whose failures were overruled, has no case."),
+            code="finding_inactive",
+        )
+    return _file(finding, _new_case(finding))
+
+
+def cases_of(evaluation: Evaluation) -> dict[str, Any]:
+    """A case for each finding that counts, worst first, and why each other finding has none."""
+    findings = evaluation.findings.defer("dive_steps")
+    cases, left_out = [], []
+    for finding in sorted(findings, key=lambda each: (-rank(each.severity), each.number)):
+        named = {"finding_id": str(finding.pk), "ref": finding.ref}
+        if reason := _discounted(finding) or _unsettled(finding):
+            left_out.append(named | {"reason": reason})
+            continue
+        new = _new_case(finding)
+        file_name, text = _file(finding, new)
+        cases.append(named | {"file_name": file_name, "text": text, "parts": asdict(new)})
+    return {
+        "eval_id": str(evaluation.pk),
+        "status": evaluation.status,
+        "cases": cases,
+        "left_out": left_out,
+    }
+
+
+def _discounted(finding: Finding) -> str:
+    if finding.status == Finding.Status.DISMISSED:
+        return "it was dismissed"
+    return "" if finding.failures.exists() else "its failures were overruled"
+
+
+def _unsettled(finding: Finding) -> str:
+    # A case is made only once, so one made now would keep the long conversation for good.
+    return "its deep dive is under way" * (finding.dive_status == Finding.DiveStatus.ACTIVE)
+
+
+def _file(finding: Finding, new: "NewCase") -> tuple[str, str]:
+    """Not numbered as the gate would, since only the repository knows which numbers are free."""
+    case_id = new.pattern_key.replace(".", "-").replace("_", "-")
+    text = new.text(case_id=case_id, today=finding.created_at.date(), draft=bool(new.doubt))
+    return f"{case_id}.md", text
+
+
+def _new_case(finding: Finding) -> "NewCase":
+    from audits.gate.conversations.writing import Fault, case_for
+
+    origin, result = _origin(finding)
+    replayed = result.repro_rate if result and result.repro_rate.tried else None
+    history = [f"From finding {finding.ref} of the evaluation {finding.evaluation_id}."]
+    return case_for(
+        Fault(
+            spec=finding.evaluation.spec,
+            rule=origin.rule,
+            repro=dive.repro_scenario(origin, result),
+            rate=replayed or _planned_rate(finding),
+            measured_on="replay" if replayed else "planned session",
+            source=str(finding.pk),
+            history=[*history, result.note if result else "No deep dive has shrunk it."],
+            stored_keys=_stored_keys(finding.evaluation),
+        )
+    )
+
+
+def _origin(finding: Finding) -> tuple[dive.Origin, dive.DiveResult | None]:
+    """A conversation whose failure stands, and what the dive learned if it replayed that one."""
+    origin = origin_of(finding)
+    failures = finding.failures.values_list("session_id", flat=True)
+    if not failures.filter(session=finding.first_session_id).exists():
+        messages = Message.objects.filter(session=failures.first(), role=Message.Role.USER)
+        said = list(messages.order_by("turn").values_list("content", flat=True))
+        if said != origin.turns:
+            return replace(origin, turns=said), None
+    return origin, dive.DiveResult(**finding.dive_result) if finding.dive_result else None
+
+
+def _planned_rate(finding: Finding) -> dive.Tally:
+    statuses = RuleResult.objects.filter(
+        session__evaluation=finding.evaluation_id,
+        session__kind=Session.Kind.PLANNED,
+        session__scenario_index=finding.scenario_index,
+        rule_id=finding.rule_id,
+    ).values_list("status", flat=True)
+    return dive.Tally.of([status == "violated" for status in statuses if status != "unclear"])
+
+
+def _stored_keys(evaluation: Evaluation) -> dict[Role, str]:
+    """A key that can no longer be read still needs its variable."""
+    with suppress(Conflict):
+        return stored_keys(evaluation)
+    return dict.fromkeys(evaluation.sealed_keys, "")
