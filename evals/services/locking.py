@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from evals.engine.errors import NotFound
 from evals.models import Evaluation
+
+MOST_IDLE_SECONDS = 60.0
 
 
 def get_evaluation(evaluation_id: UUID | str) -> Evaluation:
@@ -19,7 +21,7 @@ def get_evaluation(evaluation_id: UUID | str) -> Evaluation:
 @contextmanager
 def locked(evaluation_id: UUID | str) -> Iterator[Evaluation]:
     """A transaction with the evaluation, freshly read. Hold one at a time, and do no I/O in it."""
-    with transaction.atomic():
+    with bounded_transaction():
         # `no_key` lets other transactions go on inserting rows that refer to it.
         yield _get(Evaluation.objects.select_for_update(no_key=True), evaluation_id)
 
@@ -27,9 +29,21 @@ def locked(evaluation_id: UUID | str) -> Iterator[Evaluation]:
 @contextmanager
 def locked_together(evaluation_ids: Iterable[UUID]) -> Iterator[list[Evaluation]]:
     """`locked`, for several. Everyone locks them in one order, so that nobody deadlocks."""
-    with transaction.atomic():
+    with bounded_transaction():
         locking = Evaluation.objects.select_for_update(no_key=True)
         yield list(locking.filter(pk__in=list(evaluation_ids)).order_by("pk"))
+
+
+@contextmanager
+def bounded_transaction() -> Iterator[None]:
+    """PostgreSQL ends it if its machine freezes or is cut off, so that its locks come free."""
+    outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if outermost and connection.vendor == "postgresql":
+            limit = round(MOST_IDLE_SECONDS * 1000)
+            with connection.cursor() as cursor:
+                cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {limit}")
+        yield
 
 
 def _get(evaluations: QuerySet[Evaluation], evaluation_id: UUID | str) -> Evaluation:

@@ -2,12 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from django.db import transaction
-
 from evals.models import Evaluation, Target
+from evals.services.locking import bounded_transaction
 
 
-@transaction.atomic
+@bounded_transaction()
 def grant_permits(
     *, evaluation: Evaluation, wanted: int, earliest: datetime, latest: datetime
 ) -> list[datetime]:
