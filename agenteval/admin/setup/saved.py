@@ -9,6 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
+from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -105,7 +106,7 @@ def _edit(
     meta = shape.SAVED._meta
     listed = reverse(f"admin:evals_{meta.model_name}_changelist")
     context = {"form": form, "faults": list(form.faults())}
-    crumbs = [(meta.verbose_name_plural, listed)]
+    crumbs = [(capfirst(meta.verbose_name_plural), listed)]
     return render_page(
         request, "admin/setup/endpoint_form.html", str(title), context, crumbs=crumbs
     )
