@@ -54,7 +54,7 @@ def prune(*, older_than: timedelta, at: datetime, dry_run: bool = False) -> dict
             _delete(GateCase.objects.filter(run__in=runs))
             _delete(runs)
         for rows in others.values():
-            _delete(rows)
+            _delete(rows, recheck=True)  # an offline worker, say, may be back by then
     return counts
 
 
@@ -104,15 +104,15 @@ def _delete_evaluation(due: Rows, guard: Guard) -> None:
 
 
 def _batches(rows: Rows) -> Iterator[Rows]:
-    """The caller deletes each. It keeps the condition, for a row that has changed meanwhile."""
+    """The caller deletes each. By id alone: given the condition too, SQLite scans its index."""
     while ids := list(rows.order_by().values_list("pk", flat=True)[:BATCH]):
-        yield rows.filter(pk__in=ids)
+        yield rows.model._base_manager.filter(pk__in=ids)
 
 
-def _delete(rows: Rows, guard: Guard = transaction.atomic) -> None:
+def _delete(rows: Rows, guard: Guard = transaction.atomic, *, recheck: bool = False) -> None:
     for batch in _batches(rows):
         with guard():
             began = time.monotonic()
-            batch.only("pk").delete()
+            (batch & rows if recheck else batch).only("pk").delete()
         # SQLite has one writer and no queue: without a gap, those who wait would never get in.
         time.sleep(time.monotonic() - began)
