@@ -41,8 +41,21 @@ def log_worker_decision(
         context=context,
         server_decision_type=own.decision_type,
         server_reason=own.reason,
-        agrees=decision_type == own.decision_type,
+        agrees=decision_type == own.decision_type or _was_done(evaluation, cron_id, decision_type),
         created_at=at,
+    )
+
+
+def _was_done(evaluation: Evaluation, cron_id: str, decision_type: str) -> bool:
+    """Some workers log after they act, and by then their own deed has changed the decision."""
+    logged = evaluation.decision_logs.filter(decision_type=decision_type)
+    if decision_type == DecisionLog.Type.EXECUTE_SESSION:
+        begun = evaluation.sessions.filter(cron_id=cron_id)
+        return begun.count() > logged.filter(cron_id=cron_id, agrees=True).count()
+    return (
+        decision_type == DecisionLog.Type.START_ANALYSIS
+        and evaluation.status == Evaluation.Status.COMPLETED
+        and not logged.filter(agrees=True).exists()
     )
 
 

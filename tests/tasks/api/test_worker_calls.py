@@ -131,6 +131,19 @@ def test_a_decision_is_stored_with_what_the_server_would_have_decided(worker, ev
     assert log["server_decision_type"] == server["decision_type"] == "execute_session"
 
 
+def test_a_worker_that_logs_after_acting_has_not_strayed_until_it_claims_more(worker):
+    evaluation = started()
+
+    def agrees(decision_type):
+        body = {"decision_type": decision_type, "cron_id": "cron-1"}
+        return worker.post(f"{E}/{evaluation.pk}/decision-logs", body).json()["agrees"]
+
+    finish(begin(evaluation)[0])
+    assert [agrees("execute_session"), agrees("execute_session")] == [True, False]
+    worker.post(f"{E}/{evaluation.pk}/report", {"summary": "Fine."})
+    assert [agrees("start_analysis"), agrees("start_analysis")] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("context", "words"),
     [
