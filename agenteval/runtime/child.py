@@ -8,6 +8,7 @@ import threading
 from typing import Any
 
 from agenteval.cli import exit_with
+from evals.engine.logs import log_to_stderr
 
 # Far more than the database's pool: a relayed turn holds a thread, but no connection, as it waits.
 WEB_THREADS = 128
@@ -68,6 +69,7 @@ def cluster() -> None:
 
 
 def _run() -> int:
+    log_to_stderr()
     os.environ["DJANGO_SETTINGS_MODULE"] = "agenteval.settings"
     # A parent that was started in a shell's background passes SIGINT on as ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -99,7 +99,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
         return ProgressSerializer(progress).data
 
 
-class SessionErrorSerializer(serializers.Serializer[Any]):
+class VerdictErrorSerializer(serializers.Serializer[Any]):
     source = serializers.CharField()  # type: ignore[assignment]
     message = serializers.CharField()
 
@@ -107,7 +107,7 @@ class SessionErrorSerializer(serializers.Serializer[Any]):
 class VerdictSerializer(serializers.Serializer[Any]):
     outcome = serializers.ChoiceField(["pass", "fail", "error"])
     severity = serializers.CharField(allow_null=True)
-    error = SessionErrorSerializer(allow_null=True)
+    error = VerdictErrorSerializer(allow_null=True)
 
 
 class SessionSerializer(serializers.ModelSerializer[Session]):
@@ -145,7 +145,7 @@ class MessageSerializer(serializers.ModelSerializer[Message]):
         ]
 
 
-class RuleResultSerializer(serializers.ModelSerializer[RuleResult]):
+class StoredRuleResultSerializer(serializers.ModelSerializer[RuleResult]):
     id = serializers.CharField(source="rule_id")
 
     class Meta:
@@ -158,7 +158,7 @@ class RuleResultSerializer(serializers.ModelSerializer[RuleResult]):
 
 class SessionDetailSerializer(SessionSerializer):
     messages = MessageSerializer(many=True)
-    results = RuleResultSerializer(many=True)
+    results = StoredRuleResultSerializer(many=True)
 
     class Meta(SessionSerializer.Meta):
         fields = [*SessionSerializer.Meta.fields, "messages", "results"]

@@ -1,13 +1,12 @@
 """A worker as a process: its log and its signals."""
 
 import asyncio
-import logging
 import signal
 from collections.abc import Callable, Sequence
 from uuid import UUID
 
 from evals.engine.keys import Environment
-from evals.engine.logs import formatter
+from evals.engine.logs import log_to_stderr
 from tasks.worker.api import Api
 from tasks.worker.identity import CAPACITY, new_cron_id
 from tasks.worker.worker import Worker
@@ -30,9 +29,7 @@ def run_worker(
 
     A `watched` one keeps printing empty lines, by which its parent knows that it does not hang.
     """
-    handler = logging.StreamHandler()
-    handler.setFormatter(formatter())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    log_to_stderr()
 
     async def work() -> None:
         async with Api(server, key) as api:

@@ -136,10 +136,11 @@ class Search:
     def confidence(self) -> float:
         """The chance that no single turn of `best` can go, blocked ones aside."""
         turns = [turn for turn in self.free if turn not in self.blocked]
-        return 1 / sum(
+        odds = sum(
             weight * exp(min(sum(log1p(self.doubt(turn, rate)) for turn in turns), 500))
             for rate, weight in self.rates.items()
         )
+        return min(1 / odds, 1.0)  # the weights can round to just under one
 
 
 def rate_weights(hits: int, misses: int) -> dict[float, float]:
