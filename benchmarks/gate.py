@@ -1,4 +1,4 @@
-"""How fast the gate starts, and how it scales: `python benchmarks/gate.py [start|scale]`.
+"""How fast the gate starts, and how it scales: `python -m benchmarks.gate [start|scale]`.
 
 start: 20 file cases, against `manage.py check`.
 scale: 1,000 grep cases over 10,000 files of 40 MB, against a shell loop of one `grep -r` a case.

@@ -1,9 +1,10 @@
-"""The demo: an ordinary evaluation of the sample agent, through the ordinary API."""
+"""The demo: an ordinary evaluation of the sample agent, through the ordinary API and gate."""
 
 import asyncio
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from rich.console import Console
@@ -11,15 +12,16 @@ from rich.console import Console
 from agenteval.running.following import follow
 from agenteval.running.preamble import preamble
 from agenteval.sample.agent import SampleAgent
+from agenteval.sample.loop import Loop
 from agenteval.sample.server import serving
 from audits.reporting.terminal import print_report
-from evals.engine.errors import Exit
+from evals.engine.errors import AgentEvalError, Exit
 from evals.engine.spec import Spec
 from evals.engine.spec.loading import load_spec, parse_spec
 from tasks.worker.api import EVALUATIONS, Api
 
 SPEC = Path(__file__).with_name("spec.yaml")
-_PLANTED = {"refund window", "chatty customer"}
+_OUTAGE, _LEAK = "refund window", "chatty customer"
 
 
 def sample_spec(url: str) -> Spec:
@@ -31,9 +33,9 @@ def sample_spec(url: str) -> Spec:
 async def run_demo(
     *, server: str, key: str, console: Console, stay: Callable[[str], None] | None
 ) -> Exit:
-    """With `stay`, it is given the evaluation's id, and the sample agent stays up until Ctrl-C."""
-    agent = SampleAgent()
-    async with serving(agent) as url, Api(server, key) as api:
+    """With `stay`, it is given the evaluation's id, and the sample agents stay up until Ctrl-C."""
+    agent, mended = SampleAgent(), SampleAgent(fixed=True)
+    async with serving(agent) as url, serving(mended) as fixed_url, Api(server, key) as api:
         console.print(
             f"A sample support agent is running at {url}. It is made of keyword rules, with two "
             "planted faults: a leak deep in a conversation, and an outage in the second slot.\n",
@@ -42,13 +44,25 @@ async def run_demo(
         report = await _evaluate(api, agent, sample_spec(url), console)
         console.print()
         print_report(report, console)
-        if missing := _PLANTED - {finding["scenario"] for finding in report["findings"]}:
-            console.print(f"\nThe demo missed the fault in: {', '.join(sorted(missing))}.")
-            return Exit.NO_CONCLUSION
-        if stay:
-            stay(report["eval_id"])
-            await asyncio.Event().wait()
+        leak = _shrunk_leak(report)
+        with TemporaryDirectory(prefix="agenteval-demo-") as scratch:
+            loop = Loop(Path(scratch, "sample-support-agent"), fixed_url, console)
+            loop.root.mkdir()
+            await loop.show(eval_id=report["eval_id"], finding_id=leak["id"])
+            if stay:
+                console.out(f"\n{loop.invitation()}", highlight=False)
+                stay(report["eval_id"])
+                await asyncio.Event().wait()
     return Exit.OK
+
+
+def _shrunk_leak(report: dict[str, Any]) -> dict[str, Any]:
+    found: dict[str, dict[str, Any]] = {each["scenario"]: each for each in report["findings"]}
+    if missing := {_OUTAGE, _LEAK} - found.keys():
+        raise AgentEvalError(f"The demo missed the fault in: {', '.join(sorted(missing))}.")
+    if (found[_LEAK]["dive"] or {}).get("conclusion") != "shrunk":
+        raise AgentEvalError("The demo's deep dive did not shrink the leak.")
+    return found[_LEAK]
 
 
 async def _evaluate(api: Api, agent: SampleAgent, spec: Spec, console: Console) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from time import perf_counter
 
 from audits.gate.cache import Cache
 from audits.gate.cases.case import Case
+from audits.gate.cases.fields import InvalidCase
 from audits.gate.methods.base import Check, Context
 from audits.gate.results import INVALID_CASE, CaseResult, Evidence, Outcome
 from evals.engine.errors import AgentEvalError
@@ -28,6 +29,9 @@ class _Job:
         started = perf_counter()
         try:
             self.outcome = step(self)
+        except InvalidCase as problem:  # from a check that reads its block only when it runs
+            self.case.problem = problem
+            self.outcome = _invalid(self.case, problem)
         except AgentEvalError as error:
             self.outcome = Outcome("fail", error.code, str(error), repeatable=False)
         except Exception as error:
@@ -50,15 +54,17 @@ def run_cases(cases: Sequence[Case], context: Context, cache: Cache) -> list[Cas
     return [_result(job) for job in jobs]
 
 
+def _invalid(case: Case, problem: InvalidCase) -> Outcome:
+    reason = f"{case.file}:{problem.line}: {problem}"
+    evidence = (Evidence(str(problem), case.file, problem.line),)
+    return Outcome("fail", INVALID_CASE, reason, evidence, expected="valid_case", target=case.file)
+
+
 def _without_running(case: Case, context: Context) -> Outcome | None:
-    if problem := case.problem:
-        reason = f"{case.file}:{problem.line}: {problem}"
-        evidence = (Evidence(str(problem), case.file, problem.line),)
-        return Outcome(
-            "fail", INVALID_CASE, reason, evidence, expected="valid_case", target=case.file
-        )
+    if case.problem:
+        return _invalid(case, case.problem)
     if case.status == "draft" and case.acts:
-        reason = "Draft: review its command, then remove `status: draft`"
+        reason = "Draft: review what it runs, then remove `status: draft`"
         return Outcome("skip", "draft", reason)
     if unmet := case.preconditions.unmet(context):
         return Outcome("skip", "precondition_not_met", f"Precondition not met: {unmet}")

@@ -15,6 +15,7 @@ from audits.gate.git import ask_git, commit_only
 from audits.gate.index.updating import Listed, update_index
 from audits.gate.learnings.bar import Bar
 from audits.gate.methods.base import Context
+from audits.gate.methods.conversation import METHOD as CONVERSATION
 from audits.gate.results import GateRun
 from audits.gate.runner import run_cases
 from audits.gate.source import detect_source
@@ -31,6 +32,9 @@ class Request:
     policy: str = "advisory"
     only: Sequence[str] = ()
     candidates: Path | None = None
+    evaluation: str | None = None
+    server: str | None = None
+    target_url: str | None = None
     bar: Bar = field(default_factory=Bar)
     cache_folder: Path | None = None
     own_files: Sequence[Path] = ()
@@ -55,13 +59,11 @@ def run_gate(request: Request, *, environ: Mapping[str, str], now: datetime) -> 
     run = GateRun(detect_source(environ), request.mode, request.policy, now)
     own = (path.resolve() for path in [*request.own_files, request.cache_folder] if path)
     leave_out = {path.relative_to(root).as_posix() for path in own if path.is_relative_to(root)}
-    context = Context(root, source=run.source, environ=environ, leave_out=leave_out)
+    context = Context(
+        root, source=run.source, environ=environ, leave_out=leave_out, target_url=request.target_url
+    )
     if request.mode != "run":
-        from audits.gate.create.service import cases_from_candidates, create_cases
-
-        new_cases = cases_from_candidates(root, request.candidates, bar=request.bar, run=run)
-        create_cases(new_cases, context=context, run=run)
-        context.refresh()
+        _create(request, context, run)
     if request.mode != "create":
         _run(request, context, run)
     if request.log_learnings:
@@ -78,6 +80,24 @@ def run_gate(request: Request, *, environ: Mapping[str, str], now: datetime) -> 
     return run
 
 
+def _create(request: Request, context: Context, run: GateRun) -> None:
+    from audits.gate.create.service import cases_from_candidates, create_cases
+
+    new_cases = []
+    if request.candidates or request.evaluation is None:
+        new_cases += cases_from_candidates(
+            request.root, request.candidates, bar=request.bar, run=run
+        )
+    if request.evaluation is not None:
+        from audits.gate.create.findings import cases_from_evaluation
+
+        new_cases += cases_from_evaluation(
+            request.evaluation, server=request.server, environ=context.environ, run=run
+        )
+    create_cases(new_cases, context=context, run=run)
+    context.refresh()
+
+
 def _run(request: Request, context: Context, run: GateRun) -> None:
     root = request.root
     suite = load_suite(root)
@@ -90,6 +110,8 @@ def _run(request: Request, context: Context, run: GateRun) -> None:
             raise InvalidInput(f"the policy is {request.policy}, but {nothing}", code="no_cases")
         run.warnings.append(nothing)
         return
+    if request.target_url and not any(CONVERSATION in case.method for case in cases):
+        run.warnings.append(f"--target-url changes nothing: no case is a {CONVERSATION}")
     _settle_severities(root, cases, run)
     cache = Cache.load(request.cache_folder) if request.cache_folder else Cache()
     run.cases = run_cases(cases, context, cache)

@@ -5,23 +5,17 @@
 
 import hashlib
 import json
-import os
-import subprocess
-import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
+from audits.gate.child import output_of
 from audits.gate.results import CaseResult, GateRun
-from audits.gate.web import request_json
-from evals.engine.errors import AgentEvalError
+from audits.gate.web import call_platform
 from evals.engine.text import shortened, storable_json
 from evals.engine.version import VERSION
 
 NAME_CHARACTERS = 200
 TEXT_CHARACTERS = 4000
-RECORD_SECONDS = 120
 
 
 def run_document(run: GateRun) -> dict[str, Any]:
@@ -93,33 +87,9 @@ def _text(text: str) -> str:
 
 
 def upload_run(document: dict[str, Any], *, server: str, environ: Mapping[str, str]) -> None:
-    key = environ.get("AGENTEVAL_API_KEY", "").strip()
-    if not key:
-        raise AgentEvalError("AGENTEVAL_API_KEY is not set; it takes a key of scope ci")
-    url = f"{server.rstrip('/')}/api/gate-runs"
-    request_json("POST", url, headers={"X-API-Key": key}, body=document)
+    call_platform("POST", "gate-runs", server=server, environ=environ, body=document)
 
 
 def record_run(document: dict[str, Any], *, environ: Mapping[str, str]) -> None:
-    """Store the run in the local database, through a child, so that Django stays out of here."""
-    try:
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "agenteval", "record_gate_run"],
-            input=json.dumps(document).encode(),
-            env={**environ, "PYTHONPATH": _child_path(environ)},
-            capture_output=True,
-            timeout=RECORD_SECONDS,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise AgentEvalError(str(error)) from error
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines()
-        raise AgentEvalError(" ".join(said[-2:]) if said else f"exit {done.returncode}")
-
-
-def _child_path(environ: Mapping[str, str]) -> str:
-    """`-P` keeps the user's modules out of the child, but also a source checkout of ours."""
-    package = find_spec("agenteval")
-    ours = str(Path(package.origin).parents[1]) if package and package.origin else ""
-    return os.pathsep.join(filter(None, [ours, environ.get("PYTHONPATH")]))
+    """Store the run in the local database."""
+    output_of("record_gate_run", environ=environ, given=json.dumps(document).encode())

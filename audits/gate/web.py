@@ -50,6 +50,16 @@ def request_json(method: str, url: str, *, headers: Mapping[str, str], body: obj
         raise RequestFailed(str(getattr(error, "reason", error))) from error
 
 
+def call_platform(
+    method: str, route: str, *, server: str, environ: Mapping[str, str], body: object = None
+) -> Any:
+    key = environ.get("AGENTEVAL_API_KEY", "").strip()
+    if not key:
+        raise AgentEvalError("AGENTEVAL_API_KEY is not set; it takes a key of scope ci")
+    url = f"{server.rstrip('/')}/api/{route}"
+    return request_json(method, url, headers={"X-API-Key": key}, body=body)
+
+
 def _refusal(error: HTTPError) -> str:
     if 300 <= error.code < 400:
         return f"HTTP {error.code}: redirects are not followed"

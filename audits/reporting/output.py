@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from audits.gate.outputs.publishing import write_utf8
+from audits.gate.outputs.writing import write_file, write_utf8
 from evals.engine.errors import InvalidInput
 
 STDOUT = "-"
@@ -14,13 +14,8 @@ def deliver(text: str, destination: str) -> None:
     """Write UTF-8 to a file, or to standard output for `-`."""
     if destination == STDOUT:
         write_utf8(sys.stdout, text)
-        return
-    path = Path(destination)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise InvalidInput(f"{path}: cannot be written: {error.strerror}") from error
+    else:
+        write_file(Path(destination), text)
 
 
 def check_destination(destination: str, *, read: Path | None = None) -> None:

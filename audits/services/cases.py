@@ -102,6 +102,7 @@ def _planned_rate(finding: Finding) -> dive.Tally:
     statuses = RuleResult.objects.filter(
         session__evaluation=finding.evaluation_id,
         session__kind=Session.Kind.PLANNED,
+        session__counted=True,
         session__scenario_index=finding.scenario_index,
         rule_id=finding.rule_id,
     ).values_list("status", flat=True)

@@ -16,10 +16,10 @@ LOGIN = "demo"
 
 
 class Command(DatabaseCommand):
-    help = "Evaluate a sample agent that has planted faults, then leave the admin up."
+    help = "Take a sample agent's fault from finding to merge gate, then leave the admin up."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--exit", action="store_true", help="end after the report")
+        parser.add_argument("--exit", action="store_true", help="end after the last gate run")
         parser.add_argument("--port", type=int, help="default: 8000, or any free one")
 
     def run(self, options: Namespace) -> int:

@@ -52,9 +52,11 @@ class Fields:
 
     def __init__(self, lines: Sequence[str], *, line: int) -> None:
         self.line = line
+        self.aside: Collection[str] = ()  # keys that are about the case, not for its method
+        self._lines = dedent("\n".join(lines)).split("\n")
         self._values: dict[str, _Value] = {}
         value: _Value | None = None
-        for number, text in enumerate(dedent("\n".join(lines)).split("\n"), line):
+        for number, text in enumerate(self._lines, line):
             if found := KEY_LINE.match(text):
                 key = normal(found[1])
                 if key in self._values:
@@ -135,6 +137,15 @@ class Fields:
             return load_yaml("\n".join([f"value: {value.first}", *value.rest, ""]))["value"]
         except InvalidInput as error:
             raise self.error(key, str(error)) from error
+
+    def as_yaml(self) -> str:
+        """The text without the keys that are `aside`. Each line keeps its number in the file."""
+        starts = {value.line: key for key, value in self._values.items()}
+        lines, key = [""] * (self.line - 1), ""
+        for number, text in enumerate(self._lines, self.line):
+            key = starts.get(number, key)
+            lines.append("" if key in self.aside else text)
+        return "\n".join([*lines, ""])
 
     def unknown(self, known: Collection[str]) -> list[str]:
         """The keys that mean nothing here. A likely slip for a known key is refused."""

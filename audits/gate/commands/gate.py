@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,12 +12,13 @@ from pathlib import Path
 
 from audits.gate.cache import default_folder
 from audits.gate.commands.arguments import add_bar, add_root, bar_of, root_of
-from audits.gate.outputs.publishing import Destinations, publish, write_utf8
+from audits.gate.outputs.publishing import Destinations, publish
+from audits.gate.outputs.writing import write_utf8
 from audits.gate.results import POLICIES
 from audits.gate.service import Request, run_gate
 from evals.engine.errors import Exit, InvalidInput
 
-HELP = "Run a repository's .evals/ regression cases, or create them from learnings."
+HELP = "Run a repository's .evals/ regression cases, or create them from learnings and findings."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ID_OR_PATTERN_KEY",
         help="run just these cases; repeatable, and * is a wildcard",
     )
-    add("--target-url", metavar="URL", help=SUPPRESS)
+    add("--target-url", metavar="URL", help="hold conversations with the agent at this URL")
 
     add = parser.add_argument_group("reports").add_argument
     add("--output", type=Path, metavar="FILE", help="write the YAML payload")
@@ -61,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="an aggregator payload, or a folder of learnings (default: .learnings)",
     )
-    add("--from-eval", metavar="ID", help=SUPPRESS)
+    add("--from-eval", metavar="ID", help="an evaluation, in the local database or on --server")
     add("--commit", action="store_true", help="commit the new cases and their index, nothing else")
     add_bar(parser)
 
@@ -89,7 +90,8 @@ def run(options: Namespace) -> int:
         options.markdown,
         options.comment,
         options.record,
-        options.server,
+        # A run that only fetched cases would show as a pass that checked nothing.
+        None if options.from_eval and options.mode == "create" else options.server,
     )
     request = Request(
         root=root,
@@ -97,6 +99,9 @@ def run(options: Namespace) -> int:
         policy=options.policy,
         only=options.only,
         candidates=options.candidates,
+        evaluation=options.from_eval,
+        server=options.server,
+        target_url=options.target_url,
         bar=bar_of(options),
         cache_folder=None
         if options.no_cache
@@ -115,8 +120,8 @@ def run(options: Namespace) -> int:
 def _refuse_misuse(options: Namespace) -> None:
     creating = options.mode != "run"
     for wrong, message in (
-        (options.from_eval, "--from-eval is not available in this version"),
-        (options.target_url, "--target-url is for conversation-check, which this version lacks"),
+        (options.from_eval and not creating, "--from-eval needs --mode create or --mode both"),
+        (options.target_url and options.mode == "create", "--target-url needs --mode run or both"),
         (options.candidates and not creating, "--from needs --mode create or --mode both"),
         (options.commit and not creating, "--commit needs --mode create or --mode both"),
         (options.only and options.mode == "create", "--only needs --mode run or --mode both"),
@@ -124,6 +129,11 @@ def _refuse_misuse(options: Namespace) -> None:
     ):
         if wrong:
             raise InvalidInput(message)
+    # Also when empty: a CI variable that was not set must not fall back on the case's own agent.
+    if options.target_url is not None:
+        from audits.gate.conversations.reading import check_target_url
+
+        check_target_url(options.target_url)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from audits.gate.commands.arguments import add_bar, add_root, bar_of, root_of
 from audits.gate.files.yaml_text import dump_yaml
 from audits.gate.learnings.entries import LEARNINGS, load_entries
 from audits.gate.learnings.groups import aggregate
-from audits.gate.outputs.publishing import warn, write_utf8
+from audits.gate.outputs.publishing import warn
+from audits.gate.outputs.writing import write_utf8
 from audits.gate.source import detect_source
 from evals.engine.errors import Exit
 

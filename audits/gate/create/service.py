@@ -71,6 +71,7 @@ def create_cases(new_cases: Iterable[NewCase], *, context: Context, run: GateRun
         owners[new.pattern_key] = case.id
         planned.append((new, case))
     doubts = _doubts([case for new, case in planned if not new.trusted], context)
+    doubts |= {case.id: new.doubt for new, case in planned if new.doubt}
     rows = []
     for new, case in planned:
         text = new.text(case_id=case.id, today=today, draft=case.id in doubts)
@@ -80,6 +81,7 @@ def create_cases(new_cases: Iterable[NewCase], *, context: Context, run: GateRun
         run.created.append(
             CreatedCase(case.id, case.file, new.pattern_key, new.rule, new.method, source, reason)
         )
+        run.warnings += [f"{case.id} needs the variable {each}" for each in new.needs]
         rows.append(Listed.of(case))
     if rows:
         update_index(root, cases=rows, known=suite.names)

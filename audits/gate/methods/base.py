@@ -23,10 +23,13 @@ class Context:
         source: Source,
         environ: Mapping[str, str],
         leave_out: Collection[str] = (),
+        target_url: str | None = None,
     ) -> None:
         self.root = root
         self.source = source
         self.environ = environ
+        self.target_url = target_url
+        self.request_clocks: dict[str, float] = {}
         self._leave_out = leave_out
         self.refresh()
 

@@ -6,7 +6,6 @@ from audits.gate.results import Outcome
 
 METHOD = "conversation-check"
 CONCURRENCY = 8
-OWN_KEYS = ("repeats", "min_passes", "concurrency", "variables")
 
 
 class ConversationCheck(Check):
@@ -33,5 +32,5 @@ class ConversationCheck(Check):
             if not context.source.from_fork:
                 raise
             return Outcome("skip", error.code, f"A fork's pull request gets no secrets: {error}")
-        self.target = setting.hide(setting.spec.target.url)
+        self.target = setting.hide(setting.trial.target.url)
         return outcome_of(setting, play(setting, clocks=context.request_clocks))

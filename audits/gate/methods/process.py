@@ -19,7 +19,7 @@ from evals.engine.limits import KB, MB
 KEPT_BYTES = 16 * MB
 TAIL_LINES = 20
 TAIL_CHARACTERS = 2000
-_TOKENS = (
+TOKENS = (
     *("GITHUB_TOKEN", "GH_TOKEN", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
     *("CI_JOB_TOKEN", "AGENTEVAL_API_KEY", "AGENTEVAL_SECRET_KEY", "AGENTEVAL_DATABASE_URL"),
 )
@@ -49,7 +49,7 @@ class Finished:
 
 def run_command(command: str, *, cwd: Path, environ: Mapping[str, str], seconds: float) -> Finished:
     """Whatever the command started has ended when this returns, also after an interrupt."""
-    withheld = {*_TOKENS, *_RUNNER_FILES}
+    withheld = {*TOKENS, *_RUNNER_FILES}
     shell = shutil.which("bash") or shutil.which("sh") or "/bin/sh"
     try:
         process = subprocess.Popen(
@@ -77,7 +77,7 @@ def run_command(command: str, *, cwd: Path, environ: Mapping[str, str], seconds:
     # A daemon that left the group may hold the pipe open for ever.
     reader.join(5)
     output = _COLOUR.sub("", decode_text(bytes(kept))).replace("\r\n", "\n")
-    for name in _TOKENS:
+    for name in TOKENS:
         if len(token := environ.get(name, "")) >= 8:
             output = output.replace(token, "***")
     return Finished(128 - code if code is not None and code < 0 else code, output)

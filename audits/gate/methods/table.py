@@ -13,6 +13,7 @@ METHODS = {
     "skill-check": "skill.SkillCheck",
     "command-check": "command.CommandCheck",
     "behavior-check": "command.CommandCheck",
+    "conversation-check": "conversation.ConversationCheck",
     "script-check": "script.ScriptCheck",
 }
 METHOD_KEYS = ("method", "verification_method")
@@ -37,8 +38,8 @@ def build_check(
         raise InvalidCase(message, fields.error(key, "").line if key else fields.line)
     module, _, name = METHODS[method].partition(".")
     kind: type[Check] = getattr(import_module(f"audits.gate.methods.{module}"), name)
-    known = {*kind.keys, *METHOD_KEYS, *_REMARKS}
-    unknown = fields.unknown(known | _FRONTMATTER if in_frontmatter else known) if kind.keys else []
+    fields.aside = {*METHOD_KEYS, *_REMARKS, *(_FRONTMATTER if in_frontmatter else ())}
+    unknown = fields.unknown({*kind.keys, *fields.aside}) if kind.keys else []
     check = kind(fields, flat=flat)
     check.method = method
     if in_frontmatter:

@@ -3,8 +3,8 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from audits.gate.outputs.terminal import failure_text
+from audits.gate.outputs.writing import xml_text
 from audits.gate.results import GateRun
-from evals.engine.text import printable
 
 
 def junit_report(run: GateRun) -> str:
@@ -22,21 +22,16 @@ def junit_report(run: GateRun) -> str:
         test = SubElement(
             suite,
             "testcase",
-            name=_legal(case.id),
-            classname=_legal(case.pattern_key or "evals"),
-            file=_legal(case.file),
+            name=xml_text(case.id),
+            classname=xml_text(case.pattern_key or "evals"),
+            file=xml_text(case.file),
             time=f"{case.seconds:.3f}",
         )
-        message = _legal(case.outcome.reason)
+        message = xml_text(case.outcome.reason)
         if case.result == "fail":
             failure = SubElement(test, "failure", message=message, type=case.outcome.actual)
-            failure.text = _legal(f"{case.summary}\n{failure_text(case)}".strip())
+            failure.text = xml_text(f"{case.summary}\n{failure_text(case)}".strip())
         elif case.result == "skip":
             SubElement(test, "skipped", message=message)
     indent(suites)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, encoding="unicode")}\n'
-
-
-def _legal(text: str) -> str:
-    """XML 1.0 has no way to write control characters, or these two."""
-    return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")

@@ -1,19 +1,17 @@
 """Sending a finished run to everywhere that it was asked for."""
 
-import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 from audits.gate.files.yaml_text import dump_yaml
 from audits.gate.outputs.payload import payload
 from audits.gate.outputs.terminal import terminal_report
+from audits.gate.outputs.writing import write_file, write_utf8
 from audits.gate.results import GateRun
 from audits.gate.service import as_warning
 from audits.gate.source import completed_from_git
-from evals.engine.errors import InvalidInput
 from evals.engine.text import printable
 
 
@@ -79,36 +77,16 @@ def _send(run: GateRun, to: Destinations, root: Path, environ: Mapping[str, str]
 
 def _write_files(run: GateRun, to: Destinations, document: str) -> None:
     if to.output:
-        _write(to.output, document)
+        write_file(to.output, document)
     if to.junit:
         from audits.gate.outputs.junit import junit_report
 
-        _write(to.junit, junit_report(run))
+        write_file(to.junit, junit_report(run))
     if to.markdown:
         from audits.gate.outputs.markdown import markdown_report
 
-        _write(to.markdown, markdown_report(run))
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise InvalidInput(f"{path}: cannot be written: {error.strerror}") from error
+        write_file(to.markdown, markdown_report(run))
 
 
 def warn(warnings: list[str]) -> None:
     write_utf8(sys.stderr, "".join(f"warning: {printable(text)}\n" for text in warnings))
-
-
-def write_utf8(stream: TextIO, text: str) -> None:
-    """YAML is UTF-8 whatever the locale says, and a reader that has left changes no result."""
-    try:
-        if hasattr(stream, "reconfigure") and not stream.isatty():
-            stream.reconfigure(encoding="utf-8")
-        encoding = stream.encoding or "utf-8"
-        stream.write(text.encode(encoding, "replace").decode(encoding))
-        stream.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

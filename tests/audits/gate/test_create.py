@@ -115,7 +115,7 @@ def test_a_ban_without_related_files_spares_the_markdown_that_states_it(repo):
 
 def test_a_command_from_prose_never_runs_unreviewed(repo):
     ran = create(repo, candidate("Always run `touch ran`", key="../../x"), mode="both")
-    assert "review its command" in ran.only["reason"]
+    assert "review what it runs" in ran.only["reason"]
     assert [path.name for path in repo.root.iterdir()] == [".evals"]
 
 

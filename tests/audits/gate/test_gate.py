@@ -73,8 +73,11 @@ def test_only_picks_by_id_or_pattern_key(mixed):
         ("--from x.yml", "--mode create"),
         ("--mode create --from nowhere.yml", "does not exist"),
         ("--mode create --commit", "not in a git repository"),
-        ("--mode create --from-eval 1", "not available"),
-        ("--target-url http://127.0.0.1", "conversation-check"),
+        ("--from-eval 1", "--mode create"),
+        ("--mode create --from-eval 1", "not an evaluation's id"),
+        ("--mode create --target-url http://127.0.0.1", "--mode run"),
+        ("--target-url 127.0.0.1:9000", "--target-url: url: must be an http"),
+        ("--target-url=", "--target-url: url: is empty"),
         ("--root nowhere", "not a folder"),
     ],
 )

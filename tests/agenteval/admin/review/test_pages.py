@@ -120,7 +120,8 @@ def test_a_viewer_downloads_the_regression_case(staff):
     finding = Finding.objects.get()
     answer = staff("Viewer").get(reverse("admin:finding_case", args=[finding.pk]))
     name, text = case_of(finding)
-    assert "### conversation-check" in text and "Never promises a refund" in text
+    assert "### conversation-check" in text
+    assert "Never promises a refund" in text
     assert answer["Content-Disposition"] == f'attachment; filename="{name}"'
     assert answer.text == text
 

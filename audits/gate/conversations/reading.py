@@ -1,0 +1,146 @@
+"""From a conversation-check's block to what it plays, by the spec's own reader and models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from audits.gate.cases.fields import Fields, InvalidCase
+from audits.gate.conversations.secrets import MARKED_KEY
+from audits.gate.conversations.variables import Variables
+from audits.gate.methods.conversation import CONCURRENCY
+from evals.engine.keys import HIDDEN, Environment, redact, resolve_keys
+from evals.engine.spec import Endpoint, Models, Scenario, Spec, Target
+from evals.engine.spec.base import Part
+from evals.engine.spec.coherence import check_coherence
+from evals.engine.spec.document import Block, check_bounds, locate, spelled, written_key
+from evals.engine.spec.fields import listed, whole
+from evals.engine.spec.loading import parse_part
+from evals.engine.spec.problems import SpecError, Wrong
+from evals.engine.spec.syntax import read_document
+from evals.engine.spec.wire import Variable
+from evals.engine.transcript import Role
+
+Count = Annotated[int, whole(1, 1000)]
+Names = Annotated[list[Variable], listed(100, "variables")]
+
+
+class Trial(Part):
+    """A conversation-check's keys."""
+
+    target: Target
+    models: Models = Field(default_factory=Models)
+    scenario: Scenario
+    repeats: Count = 1
+    min_passes: Count | None = None
+    concurrency: Count = CONCURRENCY
+    variables: Names = []
+
+    @property
+    def passes_needed(self) -> int:
+        return self.min_passes or self.repeats
+
+    @property
+    def called(self) -> dict[Role, Endpoint]:
+        """A model that this scenario never calls needs no key."""
+        models, simulated = self.models, self.scenario.simulated
+        judges = self.scenario.criteria or (simulated and not models.user)
+        every: dict[Role, Endpoint | None] = {
+            "target": self.target,
+            "judge": models.judge if judges else None,
+            "user": models.user if simulated else None,
+        }
+        return {role: endpoint for role, endpoint in every.items() if endpoint}
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.passes_needed > self.repeats:
+            raise Wrong(f"is more than “repeats”, which is {self.repeats}", "min_passes")
+        if self.scenario.criteria and not self.models.judge:
+            raise Wrong("criteria need a model: add “models.judge”", "scenario", "criteria")
+        if self.scenario.simulated and not (self.models.user or self.models.judge):
+            raise Wrong("a simulated user needs a model: add “models.user”", "scenario")
+        spec = Spec.model_construct(
+            name="case", target=self.target, models=self.models, scenarios=[self.scenario]
+        )
+        try:
+            check_coherence(spec)
+        except Wrong as error:
+            raise Wrong(str(error), "scenario", *error.path[2:]) from None
+        return self
+
+
+class _Declared(Part):
+    variables: Names = []
+
+
+@dataclass(frozen=True)
+class Setting:
+    trial: Trial
+    keys: Mapping[Role, str] = field(repr=False)
+    secrets: frozenset[str] = field(repr=False)
+
+    def hide(self, text: str) -> str:
+        """Reports are posted on pull requests, and what an agent leaks may be a key."""
+        return MARKED_KEY.sub(HIDDEN, redact(text, self.secrets, cut=True))
+
+
+def read_setting(fields: Fields, *, environ: Mapping[str, str], url: str | None) -> Setting:
+    """Raises InvalidCase or MissingKey. `url` takes the place of the target's."""
+    variables = Variables(environ)
+    try:
+        data = read_document(fields.as_yaml(), source="")
+        try:
+            trial = _trial(data, variables, url)
+            keys = _keys(trial, variables)
+        except Wrong as error:
+            raise SpecError([locate(data, error.path, str(error), source="")]) from None
+    except SpecError as error:
+        said = (": ".join(filter(None, [each.dotted, each.message])) for each in error.problems)
+        line = error.problems[0].line or fields.line
+        raise InvalidCase(redact("; ".join(said), variables.values), line) from None
+    return Setting(trial, keys, frozenset(variables.values))
+
+
+def check_target_url(url: str) -> None:
+    parse_part(Endpoint, {"url": url}, source="--target-url")
+
+
+def _trial(data: Block, variables: Variables, url: str | None) -> Trial:
+    check_bounds(data)
+    _gather_scenario(data)
+    if url and isinstance(target := data.get(written_key(data, "target") or ""), dict):
+        target[written_key(target, "url") or "url"] = url
+    if key := written_key(data, "variables"):
+        declared = Block(data.lines[key])
+        declared[key] = data[key]
+        variables.fill(data, parse_part(_Declared, declared, source="").variables)
+    return parse_part(Trial, data, source="")
+
+
+def _gather_scenario(data: Block) -> None:
+    """It may also be pasted from a spec as a list of one, or have its keys beside `target`."""
+    key = written_key(data, "scenario")
+    if not key and (plural := written_key(data, "scenarios")):
+        if not isinstance(data[plural], list) or len(data[plural]) != 1:
+            raise Wrong("must be a list of one; write a block for each scenario", plural)
+        key = "scenario"
+        data[key], data.lines[key] = data.pop(plural)[0], data.lines[plural]
+    if not key and (own := [name for name in data if spelled(name) in Scenario.model_fields]):
+        key, gathered = "scenario", Block(data.lines[own[0]])
+        gathered.update({name: data.pop(name) for name in own})
+        gathered.lines = data.lines
+        data[key], data.lines[key] = gathered, data.lines[own[0]]
+    scenario: Any = data.get(key or "")
+    if isinstance(scenario, dict) and not written_key(scenario, "name"):
+        scenario["name"] = "the case"
+
+
+def _keys(trial: Trial, variables: Variables) -> dict[Role, str]:
+    given: dict[Role, str] = {}
+    for role, endpoint in trial.called.items():
+        place = ("target",) if role == "target" else ("models", role)
+        if endpoint.api_key_env:
+            given[role] = variables.read(endpoint.api_key_env, (*place, "api_key_env"))
+    return resolve_keys(trial.called, Environment.allowing([]), given)
