@@ -44,7 +44,7 @@ class Secrets:
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
-        self.places: dict[str, str] = {}
+        self._places: dict[str, str] = {}
 
     def find_in_endpoint(self, role: str, endpoint: dict[str, Any]) -> None:
         """What shapes a request is no prose, so anything random in it may be a credential."""
@@ -74,8 +74,8 @@ class Secrets:
             self._add(secret, name, "a key that the spec's text holds")
 
     def _add(self, secret: str, name: str, place: str) -> None:
-        if not any(secret in known for known in self._names):
-            self._names[secret], self.places[name] = name, place
+        if secret not in self._names:
+            self._names[secret], self._places[name] = name, place
 
     def hidden(self, value: Any) -> Any:
         """The same JSON, with `${NAME}` for each secret."""
@@ -85,8 +85,17 @@ class Secrets:
             return [self.hidden(item) for item in value]
         if not isinstance(value, str) or not self._names:
             return value
-        pattern = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        # A short one, such as a weak password, also occurs by chance inside other text.
+        pattern = "|".join(
+            re.escape(secret) if len(secret) >= _SHORTEST_KEY else rf"\A{re.escape(secret)}\Z"
+            for secret in sorted(self._names, key=len, reverse=True)
+        )
         return re.sub(pattern, lambda found: f"${{{self._names[found[0]]}}}", value)
+
+    def places_in(self, hidden: object) -> dict[str, str]:
+        """The variables that this hidden JSON uses, and what each stands for."""
+        text = "".join(text for _, text in _texts("", hidden))
+        return {name: place for name, place in self._places.items() if f"${{{name}}}" in text}
 
 
 def _in(name: str, value: object) -> Iterator[str]:

@@ -41,13 +41,13 @@ def case_for(fault: Fault) -> NewCase:
     secrets.find_in_scenario(played["scenario"], bound_to=identity)
     secrets.find_keys(played, known=fault.stored_keys.values(), bound_to=identity)
     block = secrets.hidden(played)
-    if secrets.places:
-        block["variables"] = list(secrets.places)
+    if variables := secrets.places_in(block):
+        block["variables"] = list(variables)
     block["repeats"] = repeats = case_repeats(fault.rate).repeats
     if fault.spec.plan.concurrency < min(repeats, CONCURRENCY):
         block["concurrency"] = fault.spec.plan.concurrency
     name, rule = secrets.hidden([fault.repro.name, fault.repro.rules[0].label])
-    needs = _key_variables(fault, block) | secrets.places
+    needs = _key_variables(fault, block) | variables
     return NewCase(
         pattern_key=f"conversation.{'_'.join([*ascii_words(name), identity])}",
         rule=f"“{name}” keeps the rule {shortened(rule, 300)}",
