@@ -97,7 +97,7 @@ def test_every_block_must_hold(repo):
         ("---\nid: bad\n---\nProse.", 1, "no check"),
         ("---\nid: bad\n<<<<<<< HEAD\n---", 3, "key: value"),
         ("---\nid: bad\nmethod: gerp-check\n---", 3, "no method `gerp-check`"),
-        ("---\nid: bad\nmethod: conversation-check\n---", 3, "no method `conversation-check`"),
+        ("---\nid: bad\nmethod: telepathy-check\n---", 3, "no method `telepathy-check`"),
         ("---\nmethod: grep-check\ntarget: a\ntarget: b\n---", 4, "twice"),
         ("---\nmethod: grep-check\ntarget: a\npattern: # TODO\n---", 4, "needs quotes"),
         ("---\nmethod: grep-check\ntarget: a\npattern: x\nexpect: maybe\n---", 5, "`maybe`"),
