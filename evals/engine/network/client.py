@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 import aiohttp
+from aiohttp.connector import Connection
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -50,6 +51,7 @@ class Http:
                 limit=0, resolver=resolver, keepalive_timeout=_IDLE_SECONDS
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
+            response_class=_RawResponse,
             timeout=aiohttp.ClientTimeout(),  # none: each attempt has its own
         )
         return self
@@ -115,8 +117,6 @@ class Http:
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise no_answer(error, url, proxy) from None
-        if raw.connection and raw.connection.protocol and _hangs_up_unannounced(raw):
-            raw.connection.protocol.force_close()
         if request.cookies is not None and (given := raw.headers.getall("Set-Cookie", None)):
             keep_cookies(request.cookies, origin(url), given, at=datetime.now(UTC))
         return raw
@@ -145,6 +145,21 @@ class Http:
             status=raw.status if raw else None,
             response_body=shown_body(response.text_so_far(), self._secrets) if response else "",
         )
+
+
+class _RawResponse(aiohttp.ClientResponse):
+    """Keeps a connection that its server is about to close from being used again."""
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        protocol = connection.protocol
+        await super().start(connection)
+        # A protocol is also a queue, and so is false while it is empty.
+        if protocol is not None and _hangs_up_unannounced(self):
+            if self.connection:
+                protocol.force_close()  # once the body has been read
+            else:
+                protocol.close()  # the body came with the headers, so it is in the pool already
+        return self
 
 
 def _hangs_up_unannounced(raw: aiohttp.ClientResponse) -> bool:

@@ -1,11 +1,15 @@
+import asyncio
 import json
 import threading
 import traceback
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
 
 from evals.engine.connectors import Conversation
+from evals.engine.network.client import Http
+from evals.engine.network.request import Request
 from tests.support.calls import KEY, at_once, failure_of, reply_of, talk, target
 from tests.support.servers import CUT, Response, Server, chunk, completion, event_stream, in_order
 
@@ -168,3 +172,35 @@ def test_connections_are_not_capped():
 
     with Server(answer) as server:
         assert {reply.text for reply in at_once(*[target(server.url)] * 120)} == {"Fine"}
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["body with the headers", "body later"])
+@pytest.mark.parametrize(("name", "connections"), [("llama.cpp", 2), ("uvicorn", 1)])
+def test_a_connection_that_llama_cpp_streamed_on_is_not_used_again(name, connections, late):
+    """It closes that connection unannounced, and a turn sent into the close would be lost."""
+    body = b"data: Fine\n\n"
+    head = (
+        f"HTTP/1.1 200 OK\r\nServer: {name}\r\nContent-Type: text/event-stream\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n"
+    ).encode()
+    accepted = []
+
+    async def answer(reader, writer):
+        accepted.append(writer)
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
+            while await reader.readuntil(b"\r\n\r\n"):
+                writer.write(head if late else head + body)
+
+    async def two_calls():
+        async with await asyncio.start_server(answer, "127.0.0.1", 0) as server, Http() as http:
+            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            for _ in range(2):
+                async with http.open(Request(url=url, home=url, method="GET")) as response:
+                    if late:
+                        accepted[-1].write(body)
+                    assert await response.text() == body.decode()
+            for writer in accepted:
+                writer.close()
+
+    asyncio.run(two_calls())
+    assert len(accepted) == connections
