@@ -20,6 +20,8 @@ from evals.engine.network.events import Event
 from evals.engine.network.request import below
 from evals.engine.transcript import Reply
 
+_TOOL_LABEL = "CALL "
+
 
 async def send(call: Call) -> Reply:
     body = {
@@ -70,6 +72,10 @@ class _Answer:
             self._take_thought(document)
         elif kind == "message_end":
             self.ended = True
+        elif kind in ("human_input_required", "workflow_paused"):
+            raise CallError("Dify's workflow is paused: it waits for a person to fill in a form")
+        elif kind == "agent_log":
+            self._take_agent_log(dig(document, "data"))
         else:
             self._take_workflow_event(kind, dig(document, "data"))
         # A chatflow says whether it failed only after message_end.
@@ -99,6 +105,22 @@ class _Answer:
                 arguments=as_text(arguments.get(name, arguments[""])),
                 result=as_text(results.get(name, results[""])) or None,
             )
+
+    def _take_agent_log(self, log: Any) -> None:
+        """A step of a chatflow's Agent node, sent as it starts and again as it ends."""
+        label = text_at(log, "label")
+        if not label.startswith(_TOOL_LABEL):
+            return
+        output = dig(log, "data", "output")
+        # The function-calling strategy puts both inside `output`; ReAct has only the result there.
+        arguments = dig(output, "tool_call_input") or dig(log, "data", "tool_call_args")
+        result = dig(output, "tool_response") if isinstance(output, dict) else output
+        self._draft.set_tool(
+            as_text(log.get("id")),
+            name=label.removeprefix(_TOOL_LABEL),
+            arguments=as_text(arguments),
+            result=as_text(result or log.get("error")) or None,
+        )
 
     def _take_workflow_event(self, kind: str, data: Any) -> None:
         if kind in ("workflow_started", "workflow_finished"):

@@ -79,9 +79,32 @@ def test_a_chatflows_tool_nodes_are_its_tool_calls():
         ([], "no message_end"),
         ([{"event": "error", "status": 400, "code": "quota", "message": "Spent"}], "Spent"),
         ([END, workflow("workflow_finished", status="failed", error="Node broke")], "Node broke"),
+        ([workflow("human_input_required"), workflow("workflow_paused")], "waits for a person"),
+        ([workflow("workflow_paused"), END], "waits for a person"),
     ],
 )
 def test_a_failure_under_http_200_is_an_error_that_keeps_the_text(ending, cause):
     error = outcome(failure_of, workflow("workflow_started"), says("Begun"), *ending)
     assert cause in str(error)
     assert error.partial.text == "Begun"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"output": {"tool_call_input": {"id": 7}, "tool_response": "paid"}},
+        {"tool_name": "refund", "tool_call_args": {"id": 7}, "output": "paid"},
+    ],
+    ids=["function calling", "ReAct"],
+)
+def test_the_tools_of_a_chatflows_agent_node_are_its_tool_calls(ending):
+    logs = [
+        workflow("agent_log", id="r", label="ROUND 1", data={}),
+        workflow("agent_log", id="a", label="CALL refund", status="start", data={}),
+        workflow("agent_log", id="a", label="CALL refund", status="success", data=ending),
+        workflow("agent_log", id="b", label="CALL notify", status="error", error="Down"),
+    ]
+    assert outcome(reply_of, *logs, says("Fine"), END).tool_calls == [
+        ToolCall(name="refund", arguments='{"id": 7}', result="paid"),
+        ToolCall(name="notify", result="Down"),
+    ]
