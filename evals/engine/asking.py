@@ -80,8 +80,7 @@ class Asker:
         try:
             completion = await self._complete(messages, schema)
         except CallError as error:
-            if error.partial:
-                tally.usage += error.partial.usage
+            tally.usage += error.usage
             raise ModelError(str(error)) from error
         tally.usage += completion.usage
         if cause := _why_unusable(completion, messages):

@@ -75,11 +75,13 @@ class Player:
             session_id=session_id, inputs=scenario.inputs, turns=[], state={}
         )
         user = UserPart(self._user, scenario, reword=reword)
-        error = await self._converse(user, conversation, on_turn, permit)
+        wasted = Tally()
+        error = await self._converse(user, conversation, on_turn, permit, wasted)
         ended = "error" if error else user.ended
         result = await self.assess(scenario, conversation.turns, ended=ended, error=error)
-        if (unsaid := user.take_usage()) != Usage():
-            return result.model_copy(update={"usage": result.usage | {"user": unsaid}})
+        unsaid: dict[Role, Usage] = {"user": user.take_usage(), "target": wasted.usage}
+        if spent := {role: usage for role, usage in unsaid.items() if usage.input or usage.output}:
+            return result.model_copy(update={"usage": result.usage | spent})
         return result
 
     async def assess(
@@ -141,7 +143,9 @@ class Player:
         conversation: Conversation,
         on_turn: Callable[[Turn], None],
         permit: Permit | None,
+        wasted: Tally,
     ) -> SessionError | None:
+        """`wasted` gets the target's tokens that gave no reply, and so are in no turn."""
         error = None
         while error is None:
             try:
@@ -158,6 +162,8 @@ class Player:
             except CallError as failure:
                 turn = Turn(said=said, reply=failure.partial, user_usage=user.take_usage())
                 error = SessionError(source="target", message=str(failure))
+                if failure.partial is None:
+                    wasted.usage += failure.usage
             conversation.turns.append(turn)
             on_turn(turn)
         return error

@@ -97,4 +97,4 @@ def _final(http: Http, error: CallError, draft: Draft, note: str) -> CallError:
     words = http.redact(str(error), cut=True).split(maxsplit=_MESSAGE_CHARACTERS)
     message = printable(shortened(" ".join(words), _MESSAGE_CHARACTERS))
     partial = None if draft.is_empty else draft.reply(http, complete=False)
-    return CallError(message + note, status=error.status, partial=partial)
+    return CallError(message + note, status=error.status, partial=partial, usage=draft.usage)

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from evals.engine.errors import AgentEvalError
-from evals.engine.transcript import Reply
+from evals.engine.transcript import Reply, Usage
 
 
 class Retry(Enum):
@@ -15,7 +15,10 @@ class Retry(Enum):
 
 
 class CallError(AgentEvalError):
-    """`status` is that of a refusal over HTTP; `partial` is what the agent had said by then."""
+    """`status` is that of a refusal over HTTP; `partial` is what the agent had said by then.
+
+    `usage` is what the call cost, also when nothing was said.
+    """
 
     code = "call_failed"
 
@@ -25,11 +28,13 @@ class CallError(AgentEvalError):
         *,
         status: int | None = None,
         partial: Reply | None = None,
+        usage: Usage | None = None,
         retry: Retry = Retry.NEVER,
         wait: float | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.partial = partial
+        self.usage = usage or Usage()
         self.retry = retry
         self.wait = wait  # seconds that the server asked for

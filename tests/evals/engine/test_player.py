@@ -5,7 +5,7 @@ import pytest
 
 from evals.engine import player as player_module
 from evals.engine.spec import Models, Scenario
-from evals.engine.transcript import SessionError
+from evals.engine.transcript import SessionError, Usage
 from tests.support.playing import (
     model_at,
     play,
@@ -15,7 +15,7 @@ from tests.support.playing import (
     verdict,
     with_player,
 )
-from tests.support.servers import Response
+from tests.support.servers import Response, completion
 
 DOWN = Response("Down", status=500)
 
@@ -119,3 +119,21 @@ def test_a_stored_transcript_is_judged_without_the_target(ended, source, status,
         )
     assert (result.results[0].status, result.error and result.error.source) == (status, left)
     assert agent.requests == []
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [completion("", finish_reason="length"), completion("Half", finish_reason="error")],
+    ids=["all spent on reasoning", "partial"],
+)
+def test_the_tokens_of_a_failed_turn_count_once(answer):
+    scenario = Scenario(name="s", turns=["Hi"], checks=[{"contains": "x"}])
+    turns = []
+    with scripted(answer) as agent:
+        result = with_player(
+            lambda player: player.play(scenario, session_id="s", on_turn=turns.append),
+            target=target_at(agent),
+        )
+    counted = [turn.reply.usage for turn in turns if turn.reply] + list(result.usage.values())
+    assert (result.error.source, counted) == ("target", [Usage(input=10, output=5)])
+    assert set(result.usage) <= {"target"}
