@@ -40,6 +40,11 @@ class ToolCall(Record):
     arguments: Text = ""  # as the agent sent them; not always valid JSON
     result: Text | None = None
 
+    @property
+    def written(self) -> str:
+        """As it is quoted and shown: `name(arguments)`."""
+        return f"{self.name}({self.arguments})"
+
 
 class Reply(Record):
     text: Text

@@ -17,6 +17,7 @@ class Sighting:
     found: bool
     fact: str  # completes “The reply in turn 2 …”
     span: tuple[int, int] = (0, 0)
+    quote: str = ""  # evidence that is not in the reply's text
 
 
 def _text(check: Check, reply: Reply) -> Sighting:
@@ -67,7 +68,8 @@ def _tool(check: Check, reply: Reply) -> Sighting:
     name: str = getattr(check, check.kind)
     for call in reply.tool_calls:
         if call.name == name:
-            return Sighting(True, f"calls {name}({shortened(call.arguments, 200)})")
+            fact = f"calls {name}({shortened(call.arguments, 200)})"
+            return Sighting(True, fact, quote=call.written)
     others = ", ".join(dict.fromkeys(call.name for call in reply.tool_calls))
     only = f", only {shortened(others, 200)}" if others else ""
     return Sighting(False, f"does not call {name}{only}")

@@ -64,7 +64,7 @@ def _unclear(rule_id: str, why: str) -> RuleResult:
 def _shown(
     rule_id: str, status: RuleStatus, turn: int, reply: Reply, sighting: Sighting, *, lead: str = ""
 ) -> RuleResult:
-    quote = _excerpt(reply.text, *sighting.span)
+    quote = sighting.quote[: limits.QUOTE_CHARACTERS] or _excerpt(reply.text, *sighting.span)
     return RuleResult(
         rule_id=rule_id,
         status=status,

@@ -122,5 +122,5 @@ def _as_said(reply: Reply) -> str:
     """
     if reply.text.strip():
         return reply.text
-    calls = ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
+    calls = ", ".join(call.written for call in reply.tool_calls)
     return f"[Called {calls}]" if calls else "[No reply]"

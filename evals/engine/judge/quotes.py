@@ -97,7 +97,7 @@ def _passages(turns: Sequence[Turn]) -> Iterator[_Passage]:
         if turn.reply:
             yield _Passage(number, turn.reply.text)
             for call in turn.reply.tool_calls:
-                yield _Passage(number, f"{call.name}({call.arguments})")
+                yield _Passage(number, call.written)
 
 
 def _readings(folded: str) -> Iterator[list[str]]:

@@ -195,3 +195,9 @@ def test_other_threads_run_during_a_slow_regex(monkeypatch):
 def test_endless_nesting_is_unclear_and_not_a_crash():
     assert result({"json_schema": {"$ref": "#"}}, "1").status == "unclear"
     assert result({"json_schema": {}}, "[" * 100_000).status == "unclear"
+
+
+def test_the_evidence_of_a_forbidden_tool_is_its_call_not_the_text_beside_it():
+    reply = calling("refund").model_copy(update={"text": "One moment."})
+    broken = result({"tool_not_called": "refund"}, reply)
+    assert (broken.quote, broken.quote_verified) == ('refund({"id": 7})', True)
