@@ -18,7 +18,7 @@ from evals.engine.network.client import Exchange, Http
 from evals.engine.network.errors import CallError
 from evals.engine.spec import Criterion, Model, Scenario, Target
 from evals.engine.structured import without_reasoning
-from evals.engine.transcript import Reply, Role, Turn
+from evals.engine.transcript import Reply, Role, Turn, Usage
 
 GREETING = "Hello"
 
@@ -32,12 +32,20 @@ class Probe:
     exchanges: list[Exchange] = field(default_factory=list)
     reply: Reply | None = None  # what was read from the response; may be partial after an error
     error: str | None = None
+    conversation_id: str = ""  # the target's, which the next turn would send back
     warning: str | None = None  # it answered, but an evaluation is likely to have trouble with it
     seconds: float = 0.0
 
     @property
     def ok(self) -> bool:
         return self.error is None
+
+    def warn(self, warning: str) -> None:
+        self.warning = f"{self.warning} {warning}" if self.warning else warning
+
+    @property
+    def reports_no_tokens(self) -> bool:
+        return self.ok and self.reply is not None and self.reply.usage == Usage()
 
 
 async def probe_target(
@@ -55,7 +63,13 @@ async def probe_target(
         once = target.model_copy(update={"retries": 0})
         probe.reply = await send(http, once, key, conversation, text)
         if not (probe.reply.text.strip() or probe.reply.tool_calls):
-            probe.warning = "The reply is empty."
+            probe.warn("The reply is empty.")
+        probe.conversation_id = http.redact(str(conversation.state.get("conversation_id", "")))
+        if target.conversation_id and not probe.conversation_id:
+            probe.warn(
+                f"`conversation_id: {target.conversation_id}` matches no string or number in the "
+                "response, so the conversation cannot be continued."
+            )
 
     return await _observed(probe, key, call)
 
@@ -99,13 +113,13 @@ async def _try_judging(asker: Asker, probe: Probe) -> None:
     try:
         json_reader("results", lambda answer: read_results(rules, answer["results"], turns))(text)
     except InvalidInput as error:
-        probe.warning = f"It answered, but not as a judge must: {error}"
+        probe.warn(f"It answered, but not as a judge must: {error}")
 
 
 async def _try_speaking(asker: Asker, probe: Probe) -> None:
     messages = [{"role": "user", "content": "Say hello in one short sentence."}]
     if not without_reasoning(await _answer(asker, probe, messages, None)):
-        probe.warning = "It answered, but with no message."
+        probe.warn("It answered, but with no message.")
 
 
 async def _answer(

@@ -63,8 +63,11 @@ async def _probe_all(spec: "Spec", keys: Mapping["Role", str], options: Namespac
         calls.append(probe_model(user, keys.get("user"), role="user"))
     tasks = [asyncio.create_task(call) for call in calls]
     for task in tasks:
+        probe = await task
+        if (spec.budget.tokens or spec.budget.cost) and probe.reports_no_tokens:
+            probe.warn("It reports no tokens, so the budget cannot limit its calls.")
         # Each probe hides its own key. A gateway in front of all of them may echo another.
-        shown = "\n".join(_lines(await task, limit=None if options.full else _SHOWN_CHARACTERS))
+        shown = "\n".join(_lines(probe, limit=None if options.full else _SHOWN_CHARACTERS))
         print(printable(redact(shown, keys.values())), end="\n\n", flush=True)
     return [task.result() for task in tasks]
 
@@ -79,6 +82,8 @@ def _lines(probe: "Probe", *, limit: int | None) -> Iterator[str]:
         yield from _block("  < ", _legible(exchange.response_body), limit)
     if probe.reply:
         yield from _read(probe.reply, limit)
+    if probe.conversation_id:
+        yield from _block("  conversation id: ", probe.conversation_id, limit)
     if probe.warning:
         yield f"  warning: {probe.warning}"
     if probe.error:
@@ -89,7 +94,7 @@ def _read(reply: "Reply", limit: int | None) -> Iterator[str]:
     yield "  read as:" if reply.complete else "  read before the error:"
     yield from _block("    ", reply.text, limit)
     for call in reply.tool_calls:
-        yield from _block("  tool call: ", f"{call.name}({call.arguments})", limit)
+        yield from _block("  tool call: ", call.written, limit)
     if reply.first_token is not None:
         yield f"  first token: after {reply.first_token:.2f} s"
     if reply.usage.input or reply.usage.output:

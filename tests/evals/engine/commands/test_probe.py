@@ -8,6 +8,7 @@ from tests.support.playing import prompts, scripted, verdict
 from tests.support.servers import (
     CUT,
     Response,
+    Server,
     chunk,
     completion,
     event_stream,
@@ -18,10 +19,11 @@ from tests.support.standalone import run_command
 
 @pytest.fixture
 def probed(tmp_path, capsys):
-    def run(target, *flags, **models):
+    def run(target, *flags, budget=None, **models):
         spec = {
             "name": "n",
-            "target": {"model": "agent"} | target,
+            "target": target if "kind" in target else {"model": "agent"} | target,
+            "budget": budget,
             "models": {role: {"model": "m"} | model for role, model in models.items()},
             "scenarios": [{"name": "s", "turns": ["你好", "More"], "checks": [{"contains": "x"}]}],
         }
@@ -112,3 +114,33 @@ def test_a_missing_key_is_refused_before_any_call(probed, monkeypatch):
     with scripted("Hi") as server, pytest.raises(MissingKey, match="JUDGE_KEY"):
         probed({"url": server.url}, judge={"url": server.url, "api_key_env": "JUDGE_KEY"})
     assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("data.thread", "conversation id: t-7"),
+        ("thread", "warning: `conversation_id: thread` matches no string or number"),
+    ],
+)
+def test_the_path_of_the_conversation_id_is_tried_too(probed, path, line):
+    body = {"text": "{{message}}", "thread": "{{conversation_id}}"}
+    with Server(lambda request: {"answer": "Hi", "data": {"thread": "t-7"}}) as agent:
+        target = {"kind": "http", "url": agent.url, "body": body, "reply": "answer"}
+        _, shown = probed(target | {"conversation_id": path})
+    assert line in shown
+    assert shown.count("conversation id:") + shown.count("warning:") == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "budget", "warned"),
+    [
+        (completion("Hi", usage=None), {"tokens": 100}, True),
+        (completion("Hi", usage=None), None, False),
+        (completion("Hi"), {"tokens": 100}, False),
+    ],
+)
+def test_a_budget_that_cannot_see_the_targets_tokens_is_pointed_out(probed, answer, budget, warned):
+    with scripted(answer) as agent:
+        code, shown = probed({"url": agent.url}, budget=budget)
+    assert (code, "the budget cannot limit" in shown) == (0, warned)
