@@ -47,12 +47,25 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = Exit.NO_CONCLUSION
+    except Exception:  # Python would exit 1, which says that the agent failed
+        sys.excepthook(*sys.exc_info())
+        code = Exit.NO_CONCLUSION
     gc.freeze()  # spares the exit a last pass over everything
     sys.exit(int(code))
 
 
 def _dispatch(arguments: list[str]) -> int:
-    name = arguments[0] if arguments else "help"
+    match arguments:
+        case [] | ["help" | "--help" | "-h"]:
+            from agenteval.overview import overview
+
+            print(overview())
+            return Exit.OK
+        case ["help" | "--help" | "-h", "--all"]:
+            arguments = ["help"]
+        case ["help" | "--help" | "-h", topic] if not topic.startswith("-"):
+            arguments = [topic, "--help"]
+    name = arguments[0]
     if name in ("--version", "version"):
         print(VERSION)
         return Exit.OK
@@ -66,7 +79,7 @@ def _dispatch(arguments: list[str]) -> int:
 
     # Not setdefault: in a user's CI this variable may name their own project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "agenteval.settings"
-    from django.core.management import execute_from_command_line
+    from agenteval.management.utility import Utility
 
-    execute_from_command_line(["agenteval", *arguments])
+    Utility(["agenteval", *arguments]).execute()
     return Exit.OK

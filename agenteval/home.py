@@ -13,7 +13,10 @@ from evals.engine.errors import InvalidInput
 
 def prepare_home() -> Path:
     named = os.environ.get("AGENTEVAL_HOME")
-    home = Path(named).expanduser().absolute() if named else user_data_path("agenteval", False)
+    try:
+        home = Path(named).expanduser().absolute() if named else user_data_path("agenteval", False)
+    except RuntimeError:
+        raise InvalidInput("`~` names no known directory. Set AGENTEVAL_HOME in full.") from None
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -31,8 +34,12 @@ def secret_key(home: Path) -> str:
         key = path.read_text(encoding="utf-8-sig").strip()
     except OSError as error:
         raise _unusable(home, error) from error
+    except UnicodeDecodeError:
+        key = ""
     if not key:
-        raise InvalidInput(f"{path} is empty. Restore it, or delete it to get a new secret key.")
+        raise InvalidInput(
+            f"{path} is empty or damaged. Restore it, or delete it to get a new secret key."
+        )
     return key
 
 

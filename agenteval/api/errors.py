@@ -74,7 +74,7 @@ def _problems(detail: Any, path: str = "") -> Iterator[str]:
 
 
 def _for_programs(request: HttpRequest) -> bool:
-    return request.path_info.split("/")[1] in ("api", "healthz", "metrics")
+    return request.path_info.lstrip("/").partition("/")[0] in ("api", "healthz", "metrics")
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -5,17 +5,19 @@ from importlib import import_module
 from typing import Any
 
 from django.core.management.base import BaseCommand
-from django.db import Error
 
 from agenteval.cli import STANDALONE
 from agenteval.services.database import ensure_database
-from evals.engine.errors import AgentEvalError
 
 
 class DatabaseCommand(BaseCommand):
     """Sets the home and the database up on first use. Subclasses implement `run`."""
 
     requires_system_checks = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
 
     def run(self, options: Namespace) -> int:
         raise NotImplementedError
@@ -25,13 +27,9 @@ class DatabaseCommand(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         given = Namespace(**options)
-        try:
-            if self.needs_database(given):
-                ensure_database()
-            code = self.run(given)
-        except Error as error:
-            raise AgentEvalError(f"The database failed: {str(error).strip()}") from error
-        if code:
+        if self.needs_database(given):
+            ensure_database()
+        if code := self.run(given):
             raise SystemExit(int(code))
 
 

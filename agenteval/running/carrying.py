@@ -1,8 +1,7 @@
 """Creating or resuming an evaluation, and carrying it to its report."""
 
 import asyncio
-import signal
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -10,11 +9,17 @@ from uuid import UUID
 from rich.console import Console
 
 from agenteval.running.following import follow
+from agenteval.running.interruption import Interruption
 from agenteval.running.own_worker import OwnWorker
 from agenteval.runtime.local_api import local_api, reconciling
 from agenteval.services.database import ensure_database
+from evals.engine.errors import AgentEvalError, Exit, InvalidInput
 from evals.engine.spec import Spec
 from tasks.worker.api import EVALUATIONS, Api, ApiError, key_from_environment
+
+
+class NotCancelled(AgentEvalError):
+    exit_code = Exit.INTERRUPTED
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ def carry_out(
     *, spec: Spec | None, resume: UUID | None, server: str | None, console: Console
 ) -> Ending:
     """Without a `server`, this process serves the API itself, from the local database."""
+    interruption = Interruption()
     with ExitStack() as stack:
         worker = OwnWorker(spec=spec, trusted_server=server is None)
         stack.callback(worker.stop)
@@ -43,14 +49,13 @@ def carry_out(
                     evaluation = await api.post(EVALUATIONS, spec.dump())
                 else:
                     evaluation = await api.get(f"{EVALUATIONS}/{resume}")
+                if not (isinstance(evaluation, dict) and {"id", "runner"} <= evaluation.keys()):
+                    raise InvalidInput(f"{url} answered, but not as AgentEval does.")
                 if not server:
                     stack.enter_context(reconciling(UUID(evaluation["id"])))
                 return await _to_the_end(api, key, evaluation, worker, console)
 
-        # A CI system that cancels a job sends SIGTERM.
-        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        return asyncio.run(carry())
+        return interruption.run(carry())
 
 
 async def _to_the_end(
@@ -59,18 +64,21 @@ async def _to_the_end(
     eval_id = evaluation["id"]
     route = f"{EVALUATIONS}/{eval_id}"
     own = evaluation["runner"] != "agent" and evaluation["status"] in ("draft", "executing")
-    console.print(f"Evaluation {eval_id}", highlight=False)
+    console.out(f"Evaluation {eval_id}", highlight=False)
     if evaluation["runner"] == "agent":
         console.print("Agent workers carry it out, through `agenteval serve` on its database.")
     try:
         if own:
-            await worker.attach(api, key, eval_id)
+            await worker.attach(api, key, eval_id, begun=evaluation["status"] != "draft")
         if evaluation["status"] == "draft":
             await api.post(f"{route}/start")
         pause = worker.pause if own else asyncio.sleep
         return Ending(await follow(api, eval_id, console, pause=pause))
-    except asyncio.CancelledError:  # which is what asyncio makes of Ctrl-C
+    except asyncio.CancelledError:  # Ctrl-C
         await asyncio.to_thread(worker.stop)
-        with suppress(ApiError):  # it may just have ended
+        try:
             await api.post(f"{route}/cancel")
+        except ApiError as error:
+            if error.status != 409:  # else it has just ended
+                raise NotCancelled(f"Evaluation {eval_id} was not cancelled. {error}") from None
         return Ending(await api.get(f"{route}/report"), interrupted=True)

@@ -24,13 +24,13 @@ class OwnWorker:
         self._child = Child("worker")
         self._starts = 1
 
-    async def attach(self, api: Api, key: str, eval_id: str) -> None:
+    async def attach(self, api: Api, key: str, eval_id: str, *, begun: bool) -> None:
         """Reserve the evaluation for it, and wait until it is ready."""
         self._api, self._key, self._eval_id = api, key, eval_id
         cron_id = new_cron_id("run")
         route = f"/api/builtin/evaluations/{eval_id}/reserve"
         briefing = await api.post(route, {"cron_id": cron_id})
-        self._spec = self._spec or self._adopted(briefing["spec"])
+        self._spec = self._checked(briefing["spec"], begun=begun)
         self._child.begin(
             server=api.server,
             key=key,
@@ -51,13 +51,10 @@ class OwnWorker:
             if self._child.exit_code == 0:
                 raise AgentEvalError("Another `run` has resumed this evaluation.")
             if self._starts == _MOST_STARTS:
-                raise AgentEvalError(
-                    "The worker process keeps ending. "
-                    f"Go on with: agenteval run --resume {self._eval_id}"
-                )
+                raise AgentEvalError(f"The worker keeps ending. Go on with: {self._resuming}")
             self._child.kill()
             self._child, self._starts = Child("worker"), self._starts + 1
-            await self.attach(self._api, self._key, self._eval_id)
+            await self.attach(self._api, self._key, self._eval_id, begun=True)
 
     def stop(self) -> None:
         """It hands in the sessions that it has finished."""
@@ -65,12 +62,22 @@ class OwnWorker:
             self._child.stop(within=10, by=signal.SIGINT)
         self._child.kill()
 
-    def _adopted(self, stored: dict[str, Any]) -> Spec:
+    @property
+    def _resuming(self) -> str:
+        server = "" if self._trusted_server else f" --server {self._api.server}"
+        return f"agenteval run SPEC --resume {self._eval_id}{server}"
+
+    def _checked(self, stored: dict[str, Any], *, begun: bool) -> Spec:
+        """The stored spec, once it is clear that its keys are there and are its to have."""
+        if self._spec and self._spec.dump() == stored:
+            return self._spec
         spec = parse_spec(stored)
-        if _allowances(spec) and not self._trusted_server:
+        # What a local `run` began, its user chose. Anyone with a key can post a draft.
+        vouching = self._spec or (spec if self._trusted_server and begun else None)
+        if unvouched := set(_allowances(spec)) - set(_allowances(vouching) if vouching else ()):
             raise InvalidInput(
-                "This evaluation needs keys from your environment, and a server's copy of a spec "
-                "may not choose them. Name it too: agenteval run SPEC --resume ID --server URL"
+                f"This evaluation sends keys from your environment ({', '.join(sorted(unvouched))})"
+                f", which only a spec of yours may choose. Name its own: {self._resuming}"
             )
         named = {role: at for role, at in spec.endpoints.items() if at.api_key_env}
         resolve_keys(named, Environment.open())

@@ -1,10 +1,11 @@
 """Live progress per slot: a table on a terminal, and a line for each change in a log."""
 
+import os
 import time
 from datetime import datetime
 from typing import Any, Self
 
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -15,6 +16,15 @@ from evals.engine.text import counted
 _MOST_ROWS = 12
 _LOG_SECONDS = 5.0  # between two lines about a slot that is still filling
 _COUNTS = ("passed", "failed", "errored", "missed")
+_TABLE_COLUMNS = 76
+
+
+class LastingConsole(Console):
+    def on_broken_pipe(self) -> None:
+        """After `| head` the evaluation goes on. Rich would abandon it, with exit 1."""
+        self.quiet = True
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
 
 
 class Progress:
@@ -24,7 +34,7 @@ class Progress:
         self._logged: dict[int, tuple[str, float]] = {}
 
     def __enter__(self) -> Self:
-        if self._console.is_terminal:
+        if self._console.is_interactive:
             self._live.start()
         return self
 
@@ -35,8 +45,8 @@ class Progress:
         """`evaluation` is the API's answer for it."""
         plan, progress = evaluation["plan"]["time_distribution"], evaluation["progress"]
         slots = [planned | made for planned, made in zip(plan, progress["slots"], strict=True)]
-        if self._console.is_terminal:
-            self._live.update(_table(slots, progress), refresh=True)
+        if self._console.is_interactive:
+            self._live.update(_display(slots, progress, self._console.width), refresh=True)
         else:
             for slot in slots:
                 self._log(slot)
@@ -44,9 +54,7 @@ class Progress:
     def _log(self, slot: dict[str, Any]) -> None:
         if not (slot["made"] or slot["missed"]):
             return
-        counts = ", ".join(f"{slot[name]} {name}" for name in _COUNTS if slot[name])
-        line = f"{_name(slot)}: {slot['completed']}/{slot['planned']} done"
-        line += f" ({counts})" if counts else ""
+        line = _line(slot)
         last, at = self._logged.get(slot["index"], ("", -_LOG_SECONDS))
         if line != last and (_settled(slot) or time.monotonic() - at >= _LOG_SECONDS):
             self._logged[slot["index"]] = line, time.monotonic()
@@ -61,6 +69,12 @@ def _name(slot: dict[str, Any]) -> str:
     return f"{name} ({start}–{end})"
 
 
+def _line(slot: dict[str, Any]) -> str:
+    counts = ", ".join(f"{slot[name]} {name}" for name in _COUNTS if slot[name])
+    line = f"{_name(slot)}: {slot['completed']}/{slot['planned']} done"
+    return f"{line} ({counts})" if counts else line
+
+
 def _settled(slot: dict[str, Any]) -> bool:
     return bool(slot["completed"] + slot["missed"] == slot["planned"])
 
@@ -72,20 +86,28 @@ def _state(slot: dict[str, Any]) -> str:
     return f"opens in {duration_text(int(wait) + 1)}" if wait > 0 else f"{slot['running']} running"
 
 
-def _table(slots: list[dict[str, Any]], progress: dict[str, Any]) -> Table:
-    table = Table(box=None, caption_justify="left")
+def _display(slots: list[dict[str, Any]], progress: dict[str, Any], width: int) -> RenderableType:
+    current = next((slot["index"] for slot in slots if not _settled(slot)), len(slots))
+    first = max(min(current - _MOST_ROWS // 2, len(slots) - _MOST_ROWS), 0)
+    shown = slots[first : first + _MOST_ROWS]
+    dives = counted(progress["deep_dive_sessions"], "deep-dive session")
+    totals = f"{counted(progress['findings'], 'finding')}, {dives}"
+    if width >= _TABLE_COLUMNS:
+        return Group(_table(shown), Text(f" {totals}", "dim"))
+    lines = [_line(slot) + ("" if _settled(slot) else f", {_state(slot)}") for slot in shown]
+    return Text("\n".join([*lines, totals]))
+
+
+def _table(slots: list[dict[str, Any]]) -> Table:
+    table = Table(box=None)
     table.add_column("")
     for heading in ("Done", *(name.capitalize() for name in _COUNTS)):
         table.add_column(heading, justify="right")
     table.add_column("")
-    current = next((slot["index"] for slot in slots if not _settled(slot)), len(slots))
-    first = max(min(current - _MOST_ROWS // 2, len(slots) - _MOST_ROWS), 0)
-    for slot in slots[first : first + _MOST_ROWS]:
+    for slot in slots:
         counts = [
             Text(str(slot[name]), style if slot[name] else "dim")
             for name, style in zip(_COUNTS, ("green", "red", "yellow", "yellow"), strict=True)
         ]
         table.add_row(_name(slot), f"{slot['completed']}/{slot['planned']}", *counts, _state(slot))
-    dives = counted(progress["deep_dive_sessions"], "deep-dive session")
-    table.caption = f" {counted(progress['findings'], 'finding')}, {dives}"
     return table

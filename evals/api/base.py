@@ -16,6 +16,7 @@ from evals.services.locking import get_evaluation
 class ApiView(GenericAPIView[Any]):
     # By HTTP method, the scopes that may call it. `manage` may call everything.
     scopes: ClassVar[dict[str, tuple[str, ...]]] = {}
+    http_method_names = ["get", "head", "post"]
 
     def evaluation(self) -> Evaluation:
         evaluation_id: UUID = self.kwargs["eval_id"]

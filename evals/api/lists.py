@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from django.core.exceptions import ValidationError
+from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -38,6 +39,8 @@ class ListView(ApiView):
         rows = self.filter_queryset(self.get_queryset())
         try:
             page = self.paginate_queryset(rows)
-        except (ValidationError, OverflowError):
+        except (NotFound, ValidationError):
             raise InvalidInput("The cursor is not one that this list gave out.") from None
+        except OverflowError:
+            raise InvalidInput("A filter or the cursor is out of range.") from None
         return self.get_paginated_response(self.get_serializer(page, many=True).data)

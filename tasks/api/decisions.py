@@ -12,18 +12,19 @@ from rest_framework.response import Response
 
 from evals.api.base import ApiView, validated
 from evals.api.lists import ListView, pages
-from tasks.api.fields import CronId
+from tasks.api.fields import CronId, OptionalText, absent
 from tasks.models import DecisionLog
 from tasks.services.decisions import current_decision, log_worker_decision
 
 
 class DecisionSerializer(serializers.Serializer[Any]):
     decision_type = serializers.ChoiceField(DecisionLog.Type.values)
-    reason = serializers.CharField(default="", allow_blank=True, max_length=10_000)
+    reason = serializers.CharField()
     context = serializers.JSONField(default=dict, allow_null=True)  # type: ignore[assignment]
 
 
 class NewDecisionSerializer(DecisionSerializer):
+    reason = OptionalText(max_length=10_000)
     cron_id = CronId(needed=False)
 
 
@@ -76,7 +77,7 @@ class DecisionLogs(ListView):
         """Log a decision. It is stored with what the server would have decided."""
         evaluation = self.evaluation()
         given = validated(NewDecisionSerializer, request.data)
-        if given["context"] is None:
+        if absent(given["context"]):
             given["context"] = {}
         log = log_worker_decision(evaluation=evaluation, at=timezone.now(), **given)
         return Response(DecisionLogSerializer(log).data, status=201)

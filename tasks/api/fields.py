@@ -6,18 +6,19 @@ from rest_framework import serializers
 
 from evals.models.base import CRON_ID_LENGTH
 
-_ABSENT = ("", "null", "none")
+
+def absent(value: Any) -> bool:
+    """An unset shell variable arrives as "", and a printed one as "null" or "None"."""
+    return value is None or (isinstance(value, str) and value.lower() in ("", "null", "none"))
 
 
 class OptionalText(serializers.CharField):
-    """An unset shell variable arrives as "", and a printed one as "null" or "None"."""
-
     def __init__(self, **options: Any) -> None:
         super().__init__(default="", allow_blank=True, allow_null=True, **options)
 
     def run_validation(self, data: Any = serializers.empty) -> str:
-        text = super().run_validation(data) or ""
-        return "" if text.lower() in _ABSENT else text
+        text = super().run_validation(data)
+        return "" if absent(text) else text
 
 
 class CronId(OptionalText):

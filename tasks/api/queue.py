@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from evals.api.base import ApiView, query_of, validated
 from evals.models import Session
-from tasks.api.fields import CronId, NamedCronSerializer, OptionalText
+from tasks.api.fields import CronId, NamedCronSerializer, OptionalText, absent
 from tasks.models import Cron, Task
 from tasks.services.crons import record_heartbeat, renew_cron
 from tasks.services.queue import assign_task, complete_task, held_tasks, next_task
@@ -120,6 +120,7 @@ class Complete(ApiView):
     )
     def post(self, request: Request, task_id: UUID) -> Response:
         """End a task. Safe to repeat. Work that is still owed gets a new task."""
-        given = validated(CompletionSerializer, query_of(request))
+        said = {name: value for name, value in query_of(request).items() if not absent(value)}
+        given = validated(CompletionSerializer, said)
         task = complete_task(task_id=task_id, at=timezone.now(), **given)
         return Response(TaskAnswerSerializer({"task": task}).data)

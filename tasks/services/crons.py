@@ -38,7 +38,8 @@ def record_heartbeat(*, cron_id: str, status: str, eval_id: str, at: datetime) -
     cron = renew_cron(cron_id=cron_id, kind=Cron.Kind.AGENT, at=at)
     if status and (status, eval_id) != (cron.reported_status, cron.reported_eval_id):
         cron.reported_status, cron.reported_eval_id = status, eval_id
-        cron.save(update_fields=["reported_status", "reported_eval_id"])
+        # Not `save`, which raises if the cron has just been pruned.
+        Cron.objects.filter(pk=cron_id).update(reported_status=status, reported_eval_id=eval_id)
     if status == "idle":
         release_tasks(cron_id=cron_id, at=at)
     return cron

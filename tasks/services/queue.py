@@ -60,10 +60,12 @@ def settle_tasks(*, tasks: Sequence[Task], states: Mapping[UUID, State], at: dat
     for status, ids in finished.items():
         outcome = Task.Status.CLOSED if status == Task.Status.PENDING else Task.Status.COMPLETED
         Task.objects.filter(pk__in=ids, status=status).update(status=outcome, ended_at=at)
+    # In one order: on PostgreSQL, two callers that insert the same rows crosswise deadlock.
+    new = sorted(missing.items(), key=lambda pair: pair[0][0])
     Task.objects.bulk_create(
         (
             Task(evaluation_id=id_, kind=kind, subject=subject, due_by=item.due_by, created_at=at)
-            for (id_, kind, subject), item in missing.items()
+            for (id_, kind, subject), item in new
         ),
         ignore_conflicts=True,
     )

@@ -2,11 +2,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from uuid import UUID
 
-from rich.console import Console
-
 from agenteval.management.base import DatabaseCommand
 from agenteval.running.carrying import carry_out
 from agenteval.running.preamble import preamble
+from agenteval.running.progress import LastingConsole
 from audits.reporting.exits import FAIL_ON, exit_code
 from audits.reporting.formats import as_json
 from audits.reporting.output import STDOUT, check_destination, deliver
@@ -49,7 +48,9 @@ class Command(DatabaseCommand):
             raise InvalidInput(
                 "Name a spec: agenteval run SPEC. `agenteval init` writes a starter."
             )
-        console = Console(stderr=options.json == STDOUT)
+        if "" in (options.server, options.json):  # as from a variable that is not set
+            raise InvalidInput(f"{'--server' if options.server == '' else '--json'} is empty.")
+        console = LastingConsole(stderr=options.json == STDOUT)
         spec = load_spec(options.spec) if options.spec else None
         if spec and (options.dry_run or not options.resume):
             console.out(preamble(spec), highlight=False)

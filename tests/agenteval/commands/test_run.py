@@ -3,13 +3,14 @@
 import json
 import re
 import signal
+import subprocess
 import threading
 
 import psutil
 import pytest
 
 from tests.support.platform import E, eventually, running
-from tests.support.servers import STALL, Response, openai_server
+from tests.support.servers import STALL, Response, Server, openai_server
 from tests.support.world import GOOD, LEAK, spec_data
 
 
@@ -140,3 +141,58 @@ def test_with_a_server_the_result_is_stored_there_and_only_its_own_worker_plays(
     sessions = platform.get(f"{E}/{report['eval_id']}/sessions")["sessions"]
     assert (done.returncode, len(sessions)) == (0, 20)
     assert {session["cron_id"].split("-")[0] for session in sessions} == {"run"}
+
+
+def test_a_signal_that_arrives_twice_still_cancels(platform):
+    with openai_server(lambda messages: STALL) as target:
+        process = platform.start("run", platform.write_spec(spec_data(target.url)), "--json", "o")
+        eventually(lambda: target.requests)
+        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 130
+    assert json.loads((platform.folder / "o").read_text())["status"] == "cancelled"
+
+
+def test_a_closed_pipe_changes_neither_the_result_nor_the_exit(platform):
+    with openai_server(lambda messages: GOOD) as target:
+        command = platform.command("run", platform.write_spec(spec_data(target.url)), "--json", "o")
+        options = {"env": platform.env, "cwd": platform.folder, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, **options) as process:
+            process.stdout.close()
+    assert process.returncode == 0
+    assert json.loads((platform.folder / "o").read_text())["status"] == "completed"
+
+
+def test_a_server_that_is_something_else_or_nothing_is_bad_usage(platform):
+    spec, env = platform.write_spec(spec_data()), {"AGENTEVAL_API_KEY": "key"}
+    with Server(lambda request: Response({"id": "chat-1"})) as other:
+        for server, words in ((other.url, "not as AgentEval does"), ("", "--server is empty")):
+            done = platform.run("run", spec, "--server", server, env=env)
+            assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def test_resuming_with_a_spec_that_lacks_its_keys_does_not_end_the_evaluation(platform):
+    agent, release = stalling_after(0)
+    env = {"BOT_KEY": "sk-test-123456"}
+    with openai_server(agent) as target:
+        spec = spec_data(target.url)
+        other = platform.write_spec(spec, "other.yaml")
+        spec["target"]["api_key_env"] = "BOT_KEY"
+        process = platform.start("run", platform.write_spec(spec), env=env)
+        eventually(lambda: target.requests)
+        process.kill()
+        release.set()
+        eval_id = re.search(r"Evaluation (\S+)", platform.output(process))[1]
+        refused = platform.run("run", other, "--resume", eval_id, env=env)
+        assert (refused.returncode, "BOT_KEY" in refused.stderr) == (2, True)
+        assert platform.run("run", "--resume", eval_id, env=env).returncode == 0
+
+
+def test_a_posted_draft_may_not_choose_keys_from_the_environment_of_run(platform):
+    platform.serve("--role", "web", "--role", "cluster")
+    with openai_server(lambda messages: GOOD) as target:
+        spec = spec_data(target.url)
+        spec["target"]["api_key_env"] = "BOT_KEY"
+        eval_id = platform.call("POST", E, spec)[1]["id"]
+        done = platform.run("run", "--resume", eval_id, env={"BOT_KEY": "sk-test-123456"})
+    assert (done.returncode, "BOT_KEY" in done.stderr, target.requests) == (2, True, [])

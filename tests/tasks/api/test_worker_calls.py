@@ -172,3 +172,18 @@ def test_completing_needs_no_cron_id_and_is_safe_to_repeat(worker, task, query, 
 
 def test_an_unknown_task_is_404(worker):
     assert worker.post(f"{E}/tasks/{uuid.uuid4()}/complete").status_code == 404
+
+
+@pytest.mark.parametrize("unset", [None, "", "null", "None"])
+def test_an_unset_reason_context_or_success_is_absent(worker, evaluation, task, unset):
+    said = {"decision_type": "wait", "reason": unset, "context": unset, "cron_id": unset}
+    logged = worker.post(f"{E}/{evaluation.pk}/decision-logs", said).json()
+    assert (logged["reason"], logged["context"], logged["cron_id"]) == ("", {}, "")
+    ended = worker.post(f"{E}/tasks/{task['id']}/complete?success={unset}").json()
+    assert ended["task"]["status"] == "completed"
+
+
+def test_a_wrong_method_or_cursor_is_told_what_would_work(worker, evaluation):
+    assert worker.options(f"{E}/tasks/next")["Allow"] == "GET, HEAD"
+    answer = worker.get(f"{E}/{evaluation.pk}/decision-logs?cursor=zz")
+    assert (answer.status_code, "cursor" in answer.json()["error"]["message"]) == (400, True)
