@@ -15,5 +15,4 @@ NEEDS_LLAMA = [
 
 def llama(**options):
     """The spec keys of a target or model on that server."""
-    # Retries stay on: it closes the connection after a stream, though it says it will keep it.
     return {"url": URL, "model": "smollm2", "timeout": 400} | options
