@@ -9,18 +9,17 @@ from django.http import HttpRequest
 
 from agenteval.admin.base import url_of
 from agenteval.admin.charts import Plot, Point, plot
-from agenteval.admin.tallies import tallies_of
 from agenteval.admin.timeline import slots_name
+from agenteval.admin.views import in_background
 from audits.reporting import formats
 from audits.reporting.exits import active_findings
 from audits.reporting.wording import rate_text, seconds
+from audits.services.readiness import report_is_ready
 from audits.services.reports import report_of
 from evals.models import Evaluation, Verdict
 from evals.models.base import Severity
 
 ROWS = 25
-# The report of a running evaluation is computed on every view. Above this size, only on request.
-COMPUTED_UNASKED = 5_000
 
 FORMAT_NAMES = {"markdown": "Markdown", "junit": "JUnit"}
 _CITATION = re.compile(r"(\[F\d+\])")
@@ -33,8 +32,7 @@ def report_tab(request: HttpRequest, evaluation: Evaluation, at: datetime) -> Da
     downloads = {
         "downloads": {name: FORMAT_NAMES.get(name, name.upper()) for name in formats.FORMATS}
     }
-    costly = not evaluation.ended and "compute" not in request.GET
-    if costly and tallies_of([evaluation])[evaluation.pk].done > COMPUTED_UNASKED:
+    if not (in_background(request) or report_is_ready(evaluation)):
         return downloads
     report = report_of(evaluation, at=at)
     ids = {f"[{finding['ref']}]": finding["id"] for finding in report["findings"]}

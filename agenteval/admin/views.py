@@ -13,6 +13,7 @@ from django.urls import URLPattern, path
 from django.utils.encoding import iri_to_uri
 from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
 
+from audits.sentences import translated
 from evals.engine.errors import AgentEvalError, NotFound
 
 View = Callable[..., HttpResponse]
@@ -48,7 +49,7 @@ def _register(route: str, name: str, needs: Mapping[str, str]) -> Callable[[View
             except NotFound as error:
                 raise Http404 from error
             except AgentEvalError as error:
-                messages.error(request, str(error))
+                messages.error(request, translated(error))
                 return go_back(request)
 
         guarded.needs = needs  # type: ignore[attr-defined]
@@ -70,6 +71,11 @@ def render_page(
     request.crumbs = crumbs  # type: ignore[attr-defined]  # Unfold's header sees nothing else
     shared = admin.site.each_context(request) | {"title": title}
     return TemplateResponse(request, template, {**shared, **(context or {})})
+
+
+def in_background(request: HttpRequest) -> bool:
+    """Whether admin.js asks on behalf of a page that is already shown, so that nobody waits."""
+    return "X-Live" in request.headers
 
 
 def go_back(request: HttpRequest, fallback: str = "admin:index") -> HttpResponse:

@@ -1,4 +1,4 @@
-"""The loops that start monitors, notice what deserves an alert, and send it.
+"""The loops that start monitors, notice what deserves an alert, send it, and compute reports.
 
 Each has a thread of its own in the supervisor, away from the django-q tick: a slow mail server
 delays no monitor, and none of them delays a slot.
@@ -15,6 +15,7 @@ from django.utils import timezone
 from audits.services.alerts.sending import send_due
 from audits.services.alerts.watching import watch
 from audits.services.monitors.running import start_due_monitors
+from audits.services.readiness import compute_reports_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ STEPS: dict[str, Callable[[], None]] = {
     "start monitors": lambda: start_due_monitors(at=timezone.now()),
     "look for alerts": lambda: watch(at=timezone.now()),
     "send alerts": lambda: send_due(clock=timezone.now),
+    "compute reports": lambda: compute_reports_ahead(at=timezone.now()),
 }
 
 

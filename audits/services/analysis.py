@@ -48,7 +48,7 @@ def submit_analysis(
 
 
 def open_report(*, evaluation: Evaluation, **_: Any) -> None:
-    """Every evaluation that ends has a report. Its numbers are computed when first read."""
+    """Every evaluation that ends has a report. Its numbers are computed later, outside the lock."""
     Report.objects.get_or_create(evaluation=evaluation)
 
 

@@ -13,7 +13,9 @@ from django.utils.translation import gettext_lazy as _
 from agenteval.admin import base
 from agenteval.admin.evaluations import EvaluationAdmin
 from agenteval.admin.review.choosing import chosen_evaluation, offered_evaluations
+from agenteval.admin.views import in_background
 from audits.services.comparisons import compare
+from audits.services.readiness import comparison_is_ready
 from evals.models import Evaluation
 
 SHOWN = 50
@@ -35,7 +37,8 @@ def side_by_side(request: HttpRequest) -> HttpResponse:
     a, b = chosen_evaluation(request, "a"), chosen_evaluation(request, "b")
     context = {"a": a, "b": b, "evaluations": offered_evaluations(a, b), "same": a and a == b}
     if a and b and a != b:
-        context |= _comparison(a, b)
+        ready = in_background(request) or comparison_is_ready(a, b)
+        context |= _comparison(a, b) if ready else {"computing": True}
     return base.render_page(request, "admin/review/compare.html", _("Compare"), context)
 
 
