@@ -196,3 +196,17 @@ def test_a_posted_draft_may_not_choose_keys_from_the_environment_of_run(platform
         eval_id = platform.call("POST", E, spec)[1]["id"]
         done = platform.run("run", "--resume", eval_id, env={"BOT_KEY": "sk-test-123456"})
     assert (done.returncode, "BOT_KEY" in done.stderr, target.requests) == (2, True, [])
+
+
+def test_ctrl_c_says_so_when_the_server_is_gone_and_cannot_cancel(platform):
+    server = platform.serve("--no-worker")
+    env = {"AGENTEVAL_API_KEY": platform.key()}
+    with openai_server(lambda messages: STALL) as target:
+        spec = platform.write_spec(spec_data(target.url))
+        process = platform.start("run", spec, "--server", platform.url, env=env)
+        eventually(lambda: target.requests)
+        server.terminate()
+        server.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert "was not cancelled" in platform.output(process)
