@@ -56,7 +56,11 @@ def play_round(stage: Stage, kinds: Sequence[str], chance: Random, *, gap: float
     delays = list(accumulate(gap * chance.uniform(0.5, 1.5) for _ in kinds))
     stage.link.forget()
     stage.target.requests.clear()
-    ids = [stage.platform.evaluate(spec) for spec in specs(stage.target.url, delays[-1])]
+    timed, endless = specs(stage.target.url, delays[-1])
+    ids = [stage.platform.evaluate(endless)]
+    # So that every round has a whole session to lose.
+    _comes_true(lambda: {"k1": "met", "k2": "met"} in list(stage.link.verdicts.values()))
+    ids.append(stage.platform.evaluate(timed))
     parts = {part: Lock() for part, _ in KINDS.values()}
     over = Event()
 
@@ -93,7 +97,7 @@ def _comes_true(condition: Callable[[], bool]) -> bool:
         with suppress(OSError, HTTPException, AssertionError):
             if condition():
                 return True
-        time.sleep(0.5)
+        time.sleep(0.3)
     return False
 
 
