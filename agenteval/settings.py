@@ -80,7 +80,7 @@ MIDDLEWARE = [
     "agenteval.proxy.forwarded_client",
     "agenteval.static_files.StaticFilesMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.locale.LocaleMiddleware",
+    "agenteval.language.LanguageMiddleware",
     "agenteval.zones.viewer_zone",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

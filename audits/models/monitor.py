@@ -3,6 +3,7 @@ from typing import ClassVar
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from evals.engine.spec import Spec
 from evals.models import Evaluation
@@ -49,7 +50,7 @@ class MonitorRun(models.Model):
     """What became of one time at which a monitor was due."""
 
     class Result(models.TextChoices):
-        STARTED = "started", _("Started")
+        STARTED = "started", pgettext_lazy("result of a run", "Started")
         OVERLAP = "overlap", _("Skipped: the run before had not ended")
         MISSED = "missed", _("Missed: AgentEval was not running")
         FAILED = "failed", _("Could not start")

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from evals.engine.spec import Spec
 from evals.models.base import CRON_ID_LENGTH, Record
@@ -24,7 +25,7 @@ class Evaluation(Record):
         DRAFT = "draft", _("Draft")
         EXECUTING = "executing", _("Executing")
         COMPLETED = "completed", _("Completed")
-        FAILED = "failed", _("Failed")
+        FAILED = "failed", pgettext_lazy("could not be carried out", "Failed")
         CANCELLED = "cancelled", _("Cancelled")
 
     class Runner(models.TextChoices):

@@ -7,6 +7,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from audits.models import Alert
+from audits.sentences import translated
 from evals.engine.text import printable, shortened
 from evals.models import Evaluation
 from evals.models.base import Severity
@@ -28,7 +29,8 @@ def inert(text: str) -> str:
 
 def words_of(alert: Alert, *, quoting: Callable[[str], str] = str) -> tuple[str, str]:
     """Its title and body. Every text that a user or an agent wrote goes through `quoting`."""
-    facts = {k: quoting(v) if isinstance(v, str) else v for k, v in alert.facts.items()}
+    facts = {k: translated(v) if k == "reason" else v for k, v in alert.facts.items()}
+    facts = {k: quoting(v) if isinstance(v, str) else v for k, v in facts.items()}
     title, lines = _WORDS[alert.kind](facts, alert.recovery)
     return title % facts, "\n".join(line % facts for line in lines)
 

@@ -1,0 +1,1 @@
+"""Keeping the translation catalogues in step with the source. See docs/admin.md."""
