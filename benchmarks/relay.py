@@ -21,7 +21,7 @@ from tests.support.servers import openai_server
 
 GOAL_SECONDS = 1.0
 PASSWORD = "for-this-benchmark-only"
-BURST = "any, while the turns arrive or return"
+BURST = ", as turns arrive or return"
 
 
 def signed_in(platform: Platform) -> Callable[[str], None]:
@@ -77,7 +77,7 @@ def measure(platform: Platform, turns: int, wait: float) -> dict[str, list[float
                 began = time.perf_counter()
                 probe()
                 took = time.perf_counter() - began
-                seconds.setdefault(name if waiting else BURST, []).append(took)
+                seconds.setdefault(name if waiting else name + BURST, []).append(took)
             time.sleep(0.2)
         assert [turn.result()[1]["reply"] for turn in relayed] == ["Done."] * turns
         assert target.most_at_once == turns, f"only {target.most_at_once} waited at once"
@@ -98,8 +98,8 @@ def main() -> int:
     print(f"{options.turns} turns, each waiting {options.wait:g} s")
     for name, taken in seconds.items():
         median, worst = statistics.median(taken) * 1000, max(taken) * 1000
-        print(f"{name:40} {len(taken):4} calls  median {median:5.0f} ms  worst {worst:5.0f} ms")
-    return int(any(max(seconds[name]) >= GOAL_SECONDS for name in seconds if name != BURST))
+        print(f"{name:44} {len(taken):4} calls  median {median:5.0f} ms  worst {worst:5.0f} ms")
+    return int(any(max(seconds[name]) >= GOAL_SECONDS for name in seconds if BURST not in name))
 
 
 if __name__ == "__main__":

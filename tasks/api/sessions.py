@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -17,6 +18,12 @@ from tasks.api.briefs import SessionToPlaySerializer
 from tasks.api.fields import NamedCronSerializer
 from tasks.services.agent_sessions import begin_agent_session, submit_verdict
 from tasks.services.relay import Relayed, relay_message
+
+
+class NewSessionSerializer(NamedCronSerializer):
+    dry_run = serializers.BooleanField(
+        default=False, help_text="Refuse as usual, but begin nothing: the answer is 200 with `{}`."
+    )
 
 
 class NewMessageSerializer(serializers.Serializer[Any]):
@@ -62,13 +69,15 @@ class Sessions(SessionList):
 
     @extend_schema(
         operation_id="begin_session",
-        request=NamedCronSerializer,
-        responses={201: SessionToPlaySerializer},
+        request=NewSessionSerializer,
+        responses={201: SessionToPlaySerializer, 200: OpenApiTypes.OBJECT},
     )
     def post(self, request: Request, eval_id: UUID) -> Response:
         """Begin one session that is due. If none is, the code of the 409 says why."""
-        given = validated(NamedCronSerializer, request.data or query_of(request))
+        given = validated(NewSessionSerializer, request.data or query_of(request))
         session = begin_agent_session(evaluation_id=eval_id, at=timezone.now(), **given)
+        if given["dry_run"]:
+            return Response({})
         return Response(SessionToPlaySerializer(session).data, status=201)
 
 

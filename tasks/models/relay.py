@@ -1,6 +1,10 @@
-from django.db import models
+from typing import Any
 
-from evals.models import Session
+from django.db import models
+from django.dispatch import receiver
+
+from evals.models import Evaluation, Session
+from evals.signals import evaluation_ended
 
 
 class Relay(models.Model):
@@ -17,3 +21,9 @@ class Relay(models.Model):
 
     def __str__(self) -> str:
         return str(self.session_id)
+
+
+@receiver(evaluation_ended)
+def _forget_relays(evaluation: Evaluation, **_: Any) -> None:
+    """A verdict deletes its own. Lost and cancelled sessions would keep their cookies for ever."""
+    Relay.objects.filter(session__evaluation=evaluation).delete()

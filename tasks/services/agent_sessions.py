@@ -15,7 +15,7 @@ from evals.engine.transcript import EndReason, RuleResult, SessionError, Session
 from evals.models import Evaluation, Session
 from evals.services.dives import scenario_of
 from evals.services.locking import get_evaluation, locked
-from evals.services.sessions import begin_sessions, shares_due
+from evals.services.sessions import new_sessions, shares_due, store_sessions
 from evals.services.states import load_state
 from evals.services.transcripts import read_turns
 from evals.services.verdicts import finish_sessions
@@ -23,26 +23,34 @@ from tasks.models import Cron, Relay, Task
 from tasks.services.crons import renew_cron
 from tasks.services.leases import grace
 from tasks.services.queue import held_tasks, open_to_agents
+from tasks.services.target_keys import target_key
+from tasks.services.turnstile import turnstile
 
 
-def begin_agent_session(*, evaluation_id: UUID, cron_id: str, at: datetime) -> Session:
-    """Begin one session that is due, or raise a Conflict whose code says why none is."""
-    if not open_to_agents(get_evaluation(evaluation_id)):
+def begin_agent_session(
+    *, evaluation_id: UUID, cron_id: str, at: datetime, dry_run: bool = False
+) -> Session:
+    """Begin one session that is due, or raise a Conflict whose code says why none is.
+
+    A dry run is refused alike, but its session is not stored.
+    """
+    evaluation = get_evaluation(evaluation_id)
+    if not open_to_agents(evaluation):
         raise Conflict("This evaluation is for built-in workers only.", code="wrong_runner")
-    if renew_cron(cron_id=cron_id, kind=Cron.Kind.AGENT, at=at).draining:
+    cron = renew_cron(cron_id=cron_id, kind=Cron.Kind.AGENT, at=at)
+    if cron.draining:
         raise Conflict("This worker is being drained, and takes no new work.", code="draining")
-    with locked(evaluation_id) as evaluation:
+    if evaluation.status == Evaluation.Status.EXECUTING:
+        target_key(evaluation=evaluation, cron=cron, at=at)
+    with turnstile(), locked(evaluation_id) as evaluation:
         state = load_state(evaluation, at=at)
-        begun = begin_sessions(
-            evaluation=evaluation,
-            state=state,
-            shares=_one_share(evaluation, state, cron_id),
-            cron_id=cron_id,
-            patience=grace(),
-        )
-        if not begun:
+        share = _one_share(evaluation, state, cron_id)
+        sessions = new_sessions(evaluation, state, share, cron_id=cron_id, patience=grace())
+        if not sessions:
             raise _refusal(evaluation, state)
-        return begun[0]
+        if not dry_run:
+            store_sessions(sessions=sessions, at=at)
+        return sessions[0]
 
 
 def _one_share(evaluation: Evaluation, state: State, cron_id: str) -> Shares:
@@ -104,7 +112,7 @@ def submit_verdict(
     if not any(turn.reply for turn in turns):
         raise Conflict("The session has no reply to judge. Send a message first.", code="no_reply")
     ending = _assessed(scenario_of(evaluation, session), turns, results)  # a regex can be slow
-    with locked(evaluation_id) as evaluation:
+    with turnstile(), locked(evaluation_id) as evaluation:
         session = running_session(evaluation, session_id)
         relay = Relay.objects.filter(session=session)
         if relay.exclude(sending_until=None).exists():

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.conf import settings
-
 from evals.engine.checks import run_checks
 from evals.engine.errors import AgentEvalError, Conflict
-from evals.engine.keys import Environment, MissingKey, resolve_keys
 from evals.engine.spec import Scenario
 from evals.engine.transcript import SessionError, SessionResult, Turn
 from evals.models import Evaluation, Session
 from evals.services.dives import scenario_of, step_of
-from evals.services.evaluations import fail_evaluation
 from evals.services.locking import get_evaluation, locked
-from evals.services.sealing import seal, stored_keys, unseal
+from evals.services.sealing import seal, unseal
 from evals.services.transcripts import NewTurns, read_turns, record_turns
 from evals.services.verdicts import finish_sessions, lose_sessions
 from tasks.models import Cron, Relay
@@ -25,6 +21,8 @@ from tasks.services.agent_sessions import running_session, turn_in_flight
 from tasks.services.crons import renew_cron
 from tasks.services.leases import grace, lease_of
 from tasks.services.scripts import next_message, same_words
+from tasks.services.target_keys import target_key
+from tasks.services.turnstile import turnstile
 
 Clock = Callable[[], datetime]
 
@@ -46,16 +44,42 @@ def relay_message(
     *, evaluation_id: UUID, session_id: UUID, content: str | None, number: int | None, clock: Clock
 ) -> Relayed:
     """Deliver the session's next turn. A `number` that is recorded gets its stored reply."""
-    evaluation = get_evaluation(evaluation_id)
-    session = running_session(evaluation, session_id)
-    renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=clock())
-    scenario, step = scenario_of(evaluation, session), step_of(session)
-    turns = read_turns(session_id)
-    if number is not None and number != len(turns) + 1:
-        return Relayed(number, _recorded(turns, number, content), scenario.turn_cap - len(turns))
-    text = next_message(scenario, turns, content, reword=bool(step and step.wording))
-    key = _target_key(evaluation, clock())
-    turn = _exchange(evaluation, session, scenario, turns, text, key, clock)
+    with turnstile():
+        # Imported late: they bring aiohttp, which most commands never need.
+        from evals.engine.connectors import Conversation
+        from tasks.services.delivery import deliver
+
+        evaluation = get_evaluation(evaluation_id)
+        session = running_session(evaluation, session_id)
+        cron = renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=clock())
+        scenario, step = scenario_of(evaluation, session), step_of(session)
+        turns = read_turns(session_id)
+        if number is not None and number != len(turns) + 1:
+            left = scenario.turn_cap - len(turns)
+            return Relayed(number, _recorded(turns, number, content), left)
+        text = next_message(scenario, turns, content, reword=bool(step and step.wording))
+        key = _key_or_lose(evaluation, session, cron, clock())
+        sealed = _reserve(session, len(turns) + 1, clock())
+
+    url = evaluation.spec.target.url
+    state = json.loads(unseal(sealed, url=url)) if sealed else {}
+    conversation = Conversation(str(session.pk), scenario.inputs, turns, state)
+    turn, error = deliver(
+        evaluation=evaluation,
+        key=key,
+        conversation=conversation,
+        text=text,
+        keep_alive=lambda: _keep_alive(session, clock),
+        every=lease_of(Cron.Kind.AGENT) / 4,
+    )
+    sealed = seal(json.dumps(conversation.state), url=url) if conversation.state else ""
+    _record(session, scenario, [*turns, turn], error, sealed, clock)
+    if error:
+        outcome = Session.objects.get(pk=session.pk).outcome
+        raise TargetFailed(
+            f"The target failed, so the session is over. {error.message}",
+            details={"outcome": outcome},
+        )
     return Relayed(len(turns) + 1, turn, scenario.turn_cap - len(turns) - 1)
 
 
@@ -67,65 +91,34 @@ def _recorded(turns: list[Turn], number: int, content: str | None) -> Turn:
     return turns[number - 1]
 
 
-def _target_key(evaluation: Evaluation, at: datetime) -> str | None:
-    environment = Environment.allowing(settings.AGENTEVAL_ALLOW_ENV)
+def _key_or_lose(evaluation: Evaluation, session: Session, cron: Cron, at: datetime) -> str | None:
+    """A server that was restarted without the key frees the session's place for others."""
     try:
-        keys = resolve_keys(
-            {"target": evaluation.spec.target}, environment, stored_keys(evaluation)
-        )
-    except (MissingKey, Conflict) as error:
-        fail_evaluation(evaluation_id=evaluation.pk, reason=str(error), at=at)
-        raise Conflict(f"The evaluation has failed. {error}", code="evaluation_failed") from None
-    return keys.get("target")
+        return target_key(evaluation=evaluation, cron=cron, at=at)
+    except Conflict:
+        with locked(evaluation.pk) as fresh:
+            running = fresh.sessions.filter(pk=session.pk, status=Session.Status.RUNNING)
+            lose_sessions(evaluation=fresh, sessions=list(running), reason="abandoned", at=at)
+        raise
 
 
-def _exchange(
-    evaluation: Evaluation,
-    session: Session,
-    scenario: Scenario,
-    turns: list[Turn],
-    text: str,
-    key: str | None,
-    clock: Clock,
-) -> Turn:
-    # Imported late: they bring aiohttp, which most commands never need.
-    from evals.engine.connectors import Conversation
-    from tasks.services.delivery import deliver
-
-    url = evaluation.spec.target.url
-    sealed = _reserve(session, len(turns) + 1, clock())
-    state = json.loads(unseal(sealed, url=url)) if sealed else {}
-    conversation = Conversation(str(session.pk), scenario.inputs, turns, state)
-    turn, error = deliver(
-        evaluation=evaluation,
-        key=key,
-        conversation=conversation,
-        text=text,
-        keep_alive=lambda: _keep_alive(session, clock()),
-        every=lease_of(Cron.Kind.AGENT) / 4,
-    )
-    sealed = seal(json.dumps(conversation.state), url=url) if conversation.state else ""
-    _record(session, scenario, [*turns, turn], error, sealed, clock())
-    if error:
-        outcome = Session.objects.get(pk=session.pk).outcome
-        raise TargetFailed(
-            f"The target failed, so the session is over. {error.message}",
-            details={"outcome": outcome},
-        )
-    return turn
+def _prolong(evaluation: Evaluation, session: Session, at: datetime) -> None:
+    """Put off its stalling, or raise if it has ended. The caller holds the lock."""
+    running = Session.objects.filter(pk=session.pk, status=Session.Status.RUNNING)
+    if not running.update(stalls_at=at + grace()):
+        running_session(evaluation, session.pk)
 
 
 def _reserve(session: Session, number: int, at: datetime) -> str:
     """Take the session's one turn in flight. Returns the connector's sealed state."""
     with locked(session.evaluation_id) as evaluation:
-        running_session(evaluation, session.pk)
+        _prolong(evaluation, session, at)
         relay, _ = Relay.objects.get_or_create(session=session)
         if relay.sending_until is None:
             if session.messages.filter(turn=number).exists():
                 raise Conflict(f"Another call has just sent turn {number}.", code="turn_taken")
             relay.sending_until = at + lease_of(Cron.Kind.AGENT)
             relay.save()
-            Session.objects.filter(pk=session.pk).update(stalls_at=at + grace())
             return relay.sealed_state
         if relay.sending_until > at:
             raise turn_in_flight()
@@ -135,10 +128,11 @@ def _reserve(session: Session, number: int, at: datetime) -> str:
     raise Conflict("The session is lost: its last turn was interrupted.", code="session_ended")
 
 
-def _keep_alive(session: Session, at: datetime) -> None:
+def _keep_alive(session: Session, clock: Clock) -> None:
     """A worker that waits for us can send no heartbeat, and its session has not stalled."""
-    renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=at)
-    with locked(session.evaluation_id):
+    with turnstile(), locked(session.evaluation_id):
+        at = clock()
+        renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=at)
         Relay.objects.filter(session=session).update(sending_until=at + lease_of(Cron.Kind.AGENT))
         Session.objects.filter(pk=session.pk).update(stalls_at=at + grace())
 
@@ -149,12 +143,13 @@ def _record(
     turns: list[Turn],
     error: SessionError | None,
     sealed_state: str,
-    at: datetime,
+    clock: Clock,
 ) -> None:
     checked = run_checks(scenario.rules, turns, finished=False) if error else []
-    renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=at)
-    with locked(session.evaluation_id) as evaluation:
-        session = running_session(evaluation, session.pk)
+    with turnstile(), locked(session.evaluation_id) as evaluation:
+        at = clock()
+        _prolong(evaluation, session, at)
+        renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=at)
         batch = [NewTurns(session, len(turns), turns[-1:])]
         record_turns(evaluation=evaluation, batch=batch, patience=grace(), at=at)
         relay = Relay.objects.filter(session=session)

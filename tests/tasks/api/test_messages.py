@@ -146,26 +146,25 @@ def test_a_target_error_ends_the_session_and_hides_no_broken_check(api, first, o
 @pytest.mark.parametrize("source", ["variable", "stored"])
 def test_the_target_gets_its_key_and_the_worker_never_does(api, settings, monkeypatch, source):
     with Server(lambda request: completion(request.headers["Authorization"]), path="/v1") as target:
-        talk = Talk.of(api("worker"), target.url, target={"api_key_env": "BOT_KEY"})
+        spec = world.spec_data(target.url, runner="agent")
+        spec["target"]["api_key_env"] = "BOT_KEY"
+        evaluation = world.started(timezone.now(), **spec)
         if source == "stored":
             Evaluation.objects.update(sealed_keys={"target": seal(KEY, url=target.url)})
         else:
             monkeypatch.setenv("BOT_KEY", KEY)
             settings.AGENTEVAL_ALLOW_ENV = [f"BOT_KEY={target.origin}"]
+        talk = Talk(api("worker"), evaluation)
         assert talk.say().json()["reply"] == "Bearer [key hidden]"
     assert target.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
 
-def test_a_key_that_is_not_allowed_fails_the_evaluation_with_the_reason(api, shop, monkeypatch):
-    monkeypatch.setenv("BOT_KEY", KEY)
-    talk = Talk.of(api("worker"), shop.url, target={"api_key_env": "BOT_KEY"})
-
-    assert refusal(talk.say()) == "evaluation_failed"
-
-    evaluation = Evaluation.objects.get()
-    assert evaluation.status == "failed"
-    assert f"--allow-env BOT_KEY={shop.origin}" in evaluation.end_reason
-    assert not shop.requests
+def test_the_cookies_of_unfinished_sessions_go_when_the_evaluation_ends(api, shop):
+    ended, other = (Talk.of(api("worker"), shop.url) for _ in range(2))
+    ended.say()
+    other.say()
+    cancel_evaluation(evaluation_id=ended.evaluation.pk, at=timezone.now())
+    assert [relay.session for relay in Relay.objects.all()] == [other.row()]
 
 
 def test_the_keys_of_models_are_not_needed_since_the_worker_is_the_model(api, shop):

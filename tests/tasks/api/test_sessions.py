@@ -34,6 +34,15 @@ def with_a_dive(**plan):
     return evaluation
 
 
+def test_a_dry_run_is_refused_alike_and_begins_nothing(worker):
+    evaluation = started(plan={"sessions": 1})
+    path, asking = f"{E}/{evaluation.pk}/sessions", {"cron_id": "claw-1", "dry_run": True}
+    answer = worker.post(path, asking)
+    assert (answer.status_code, answer.json(), Session.objects.count()) == (200, {}, 0)
+    begin(worker, evaluation)
+    assert refusal(worker.post(path, asking)) == "quota_full"
+
+
 def test_an_unknown_cron_gets_the_scenario_to_play_and_can_read_it_again(worker):
     scenario = {
         "name": "pushy",

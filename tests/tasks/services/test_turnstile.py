@@ -1,0 +1,34 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from django.db import connections
+
+from tasks.services.turnstile import PLACES, turnstile
+from tests.support.platform import eventually
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_thread_waits_for_its_place_without_a_connection():
+    own, entered = [], threading.Event()
+
+    def request():
+        connections["default"].ensure_connection()
+        own.append(connections["default"])
+        with turnstile():
+            entered.set()
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as taken:
+        for _ in range(PLACES):
+            taken.enter_context(turnstile())
+        pool.submit(request)
+        eventually(lambda: own and own[0].connection is None)
+        assert not entered.is_set()
+    assert entered.is_set()
+
+
+def test_an_error_gives_the_place_back():
+    for _ in range(PLACES + 1):
+        with pytest.raises(KeyError), turnstile():
+            raise KeyError
