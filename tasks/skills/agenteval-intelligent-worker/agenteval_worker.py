@@ -30,6 +30,7 @@ KEY_FILE = "~/.openclaw/agenteval-api-key"
 TRIES = 3
 HISTORY = 50
 TICK_SECONDS = 120  # after which a tick begins no further session, and hands back to the model
+ROUNDS = 10  # sessions in one wake-up: the model's context grows with each
 REPLY_SECONDS = 1500  # the server enforces the target's own timeout; `exec` allows 1800
 SCRIPT = Path(__file__).absolute()
 EVALUATOR, ANALYST = (
@@ -39,7 +40,11 @@ EVALUATOR, ANALYST = (
 # Refusals which only mean that the work has moved on. The next tick finds out where to.
 OVERTAKEN = (
     *("session_ended", "target_error", "evaluation_failed", "transcript_changed"),
-    *("turn_taken", "turn_cap", "analysis_not_due"),
+    *("turn_taken", "turn_cap", "analysis_not_due", "no_target_key"),
+)
+FINDING_KEYS = (
+    *("ref", "scenario", "rule", "severity", "failures", "judged", "slot_note", "turns", "quote"),
+    *("quote_verified", "reasoning", "minimal_turns", "dive_note"),
 )
 
 
@@ -49,6 +54,10 @@ class Refused(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class BadText(Refused):
+    """What the model wrote was refused, and it can mend that."""
 
 
 class Unreachable(Exception):
@@ -114,7 +123,9 @@ class Api:
             if answer.code in (401, 403):
                 where = f"Put a key of scope worker in {KEY_FILE} or AGENTEVAL_API_KEY."
                 raise Refused("key_refused", f"The key was refused: {message} {where}") from None
-            if code == "target_error" or (code and answer.code in (400, 409, 413)):
+            if code == "not_reworded" or (code and answer.code in (400, 413)):
+                raise BadText(code, message) from None
+            if code == "target_error" or (code and answer.code == 409):
                 raise Refused(code, message) from None
             raise OSError(message) from None
 
@@ -177,6 +188,7 @@ class Worker:
 
     def command(self, name: str, *more: object) -> str:
         own = ["--server", self.api.server, f"--cron={self.options.cron}"]
+        own += ["--round", str(self.options.round)] if self.options.round else []
         return shlex.join([sys.executable, str(SCRIPT), name, *own, *map(str, more)])
 
     def again(self, why: str) -> Json:
@@ -212,6 +224,8 @@ class Worker:
 
     def tick(self) -> Json:
         """Work until a model is needed or nothing is due. `wake` only finds out which it is."""
+        if self.options.round >= ROUNDS:
+            return {"do": "stop", "why": "The next wake-up carries on."}
         deadline = time.monotonic() + TICK_SECONDS
         linger = False
         while time.monotonic() < deadline:
@@ -235,6 +249,7 @@ class Worker:
             if step:
                 return step
             linger = self.options.command != "wake"
+        self.options.round += 1
         return self.again("There is more to do.")
 
     def woken(self, why: str) -> Json | None:
@@ -250,7 +265,7 @@ class Worker:
         if due or kind == "wait":
             self.remember(kind, reason)
             if due and (step := self.woken(reason)):
-                return step
+                return step if kind == "start_analysis" else self.begin(path, instead=step)
             # Before acting: the server compares it with what it would decide on receiving it.
             self.api(f"{path}/decision-logs", {**decision, "cron_id": self.options.cron})
         if not due:
@@ -258,14 +273,21 @@ class Worker:
             return None
         if kind == "start_analysis":
             return self.analysis(task["eval_id"])
+        return self.begin(path)
+
+    def begin(self, path: str, instead: Json | None = None) -> Json | None:
+        """Begin a session. Given a step `instead`, only ask, so that a refusal wakes no model."""
         try:
-            self.api(f"{path}/sessions", {"cron_id": self.options.cron})
+            self.api(f"{path}/sessions", {"cron_id": self.options.cron, "dry_run": bool(instead)})
         except Refused as refusal:
             if refusal.code == "key_refused":
                 raise
-            if refusal.code in ("concurrency_full", "wrong_runner"):
-                return {"do": "stop", "why": str(refusal)}
-        return None  # the next heartbeat names the session, even if this answer was lost
+            if refusal.code in ("no_target_key", "wrong_runner"):
+                self.complete(success=False)  # a new task queues behind those that we can do
+            elif refusal.code != "concurrency_full":
+                return None
+            return {"do": "stop", "why": str(refusal)}
+        return instead  # the next heartbeat names the session, even if this answer was lost
 
     def is_due(self, task: Json, kind: str, context: Json) -> bool:
         """Whether the decision is this task's to carry out."""
@@ -320,45 +342,64 @@ class Worker:
         step["turns_left"] = scenario["max_turns"] - len(turns)
         return {"skill": EVALUATOR, **step, "conversation": turns[shown:]}
 
-    def in_session(self) -> Json:
-        """The commands `say`, `end` and `verdict`."""
+    def hand_in(self) -> Json:
+        """Send the model's text, and work on until it is needed again."""
+        step = None
+        try:
+            if self.options.command == "report":
+                self.report()
+            else:
+                step = self.in_session()
+        except Refused as refusal:
+            if refusal.code not in OVERTAKEN:
+                raise
+            self.remember("error", str(refusal))
+        if step:
+            return step
+        self.options.command = "tick"
+        self.options.round += 1
+        return self.tick()
+
+    def in_session(self) -> Json | None:
+        """The commands `say`, `end` and `verdict`. None once the session is over."""
         options = self.options
         held = next((s for s in self.heartbeat()["sessions"] if s["id"] == options.session), None)
         if held is None:
-            return self.again("That session is over.")
+            return None
+        if options.command == "end":
+            return self.play(held, ended=True)
         path = f"{E}/{held['eval_id']}/sessions/{held['id']}"
-        if options.command == "verdict":
-            given = parsed(model_text())
-            results = given.get("results", [given]) if isinstance(given, dict) else given
-            verdict = self.api(f"{path}/verdict", {"results": results})["verdict"]
-            return self.again(f"The verdict is {verdict['outcome']}.")
         if options.command == "say":
             said = {"content": model_text(), "turn": options.turn}
             self.api(f"{path}/messages", said, timeout=REPLY_SECONDS)
-            step = self.play(held, shown=options.turn - 1)
-        else:
-            step = self.play(held, ended=True)
-        return step or self.again("The session is over.")
+            return self.play(held, shown=options.turn - 1)
+        given = parsed(model_text())
+        results = given.get("results", [given]) if isinstance(given, dict) else given
+        self.api(f"{path}/verdict", {"results": results})
+        return None
 
     # The analysis
 
     def analysis(self, eval_id: str) -> Json:
         report = self.api(f"{E}/{eval_id}/report")
-        digest = pick(report, "name", "goal", "sessions", "pass_rate", "findings", "slots")
+        digest = pick(report, "name", "goal", "sessions", "errors", "notes")
+        digest["numbers"] = report["summary"].splitlines()
+        digest["findings"] = [
+            {key: finding.get(key) for key in FINDING_KEYS} for finding in report["findings"]
+        ]
         step = {"do": "analyse", "run": self.command("report", "--evaluation", eval_id)}
         return {"skill": ANALYST, **step, "report": thinned(digest)}
 
-    def report(self) -> Json:
+    def report(self) -> None:
         self.heartbeat()
         text = model_text()
         given = parsed(text) if text.startswith(("{", "```")) else {"summary": text}
         if not isinstance(given, dict):
-            raise Refused("invalid", "Give an object with `summary` and `recommendations`.")
+            raise BadText("invalid", "Give an object with `summary` and `recommendations`.")
         body = {**pick(given, "summary", "recommendations"), "cron_id": self.options.cron}
         self.api(f"{E}/{quote(self.options.evaluation, safe='')}/report", body)
         if self.task and self.task["eval_id"] == self.options.evaluation:
             self.complete()
-        return self.again("The evaluation is completed.")
 
     def check(self) -> Json:
         self.api(f"{E}/tasks/next")
@@ -395,7 +436,7 @@ def model_text() -> str:
     if text is None and not sys.stdin.isatty():
         text = decoded(sys.stdin.buffer.read())
     if not (text and text.strip()):
-        raise Refused("invalid", "Give your text in the variable AGENTEVAL_TEXT, or on stdin.")
+        raise BadText("invalid", "Give your text in the variable AGENTEVAL_TEXT, or on stdin.")
     return text.strip()
 
 
@@ -405,7 +446,7 @@ def parsed(text: str) -> Any:
     try:
         return json.loads(text, strict=False)
     except ValueError as error:
-        raise Refused("invalid", f"Your text is not valid JSON: {error}.") from None
+        raise BadText("invalid", f"Your text is not valid JSON: {error}.") from None
 
 
 def read_options() -> argparse.Namespace:
@@ -425,6 +466,7 @@ def read_options() -> argparse.Namespace:
         command.add_argument("--cron", required=True, help="this worker's id")
         state = os.environ.get("AGENTEVAL_STATE", "")
         command.add_argument("--state", default=state, help="the state that it last printed")
+        command.add_argument("--round", type=int, default=0, help="rounds done in this wake-up")
         if name in ("say", "end", "verdict"):
             command.add_argument("--session", required=True)
         if name == "say":
@@ -437,18 +479,13 @@ def read_options() -> argparse.Namespace:
 def main() -> int:
     """Exits with 2 if something was refused, and with 3 if the server could not be reached."""
     worker = Worker(read_options())
-    name = worker.options.command
-    actions = {"tick": worker.tick, "wake": worker.tick, "report": worker.report}
+    actions = {"tick": worker.tick, "wake": worker.tick, "check": worker.check}
     code, problem = 0, ""
     try:
-        step = {**actions, "check": worker.check}.get(name, worker.in_session)()
+        step = actions.get(worker.options.command, worker.hand_in)()
     except Refused as refusal:
-        if refusal.code in OVERTAKEN:
-            step = worker.again(str(refusal))
-        else:
-            mendable = refusal.code in ("invalid", "limit_exceeded", "not_reworded")
-            mendable = mendable and name in ("say", "verdict", "report")
-            code, problem, step = 2, str(refusal), {"do": "mend" if mendable else "stop"}
+        mendable = isinstance(refusal, BadText) and worker.options.command not in actions
+        code, problem, step = 2, str(refusal), {"do": "mend" if mendable else "stop"}
     except Unreachable as failure:
         code, problem, step = 3, str(failure), {"do": "stop"}
         with suppress(Refused, Unreachable):

@@ -1,6 +1,7 @@
 """The helper script, against a live server."""
 
 import json
+from datetime import timedelta
 
 import pytest
 from django.utils import timezone
@@ -8,6 +9,8 @@ from django.utils import timezone
 from evals.models import Finding, Session
 from evals.services.evaluations import cancel_evaluation
 from tasks.models import Cron, DecisionLog, Task
+from tasks.services.crons import renew_cron
+from tasks.services.reconcile import reconcile
 from tests.support import world
 from tests.support.servers import CUT, Response, Server, in_order, openai_server
 from tests.tasks.skills import acting
@@ -90,7 +93,66 @@ def test_the_model_is_told_what_to_mend(helper, shop):
         assert printed["next"] == {"do": "mend"}
         assert problem in printed["error"]
     fenced = '```json\n[{"id": "c1", "status": "met"}]\n```'
-    assert helper.run(judge, AGENTEVAL_TEXT=fenced)["next"]["why"] == "The verdict is pass."
+    step = helper.run(judge, AGENTEVAL_TEXT=fenced)["next"]
+    assert Session.objects.get(status="completed").outcome == "pass"
+    assert (step["do"], step["conversation"]) == ("say", [])  # with no tick in between
+
+
+def test_the_analyst_gets_the_numbers_in_words_and_may_mend_a_wrong_citation(helper, shop):
+    evaluation = start(shop, plan={"sessions": 1, "deep_dive": False})
+    world.finish(world.begin(evaluation, timezone.now())[0], world.LEAK, timezone.now())
+
+    step = helper("tick")["next"]
+
+    assert "1 failed" in " ".join(step["report"]["numbers"])
+    finding = step["report"]["findings"][0]
+    assert finding.items() >= {"ref": "F1", "failures": 1, "judged": 1}.items()
+    assert helper.run(step["run"], code=2, AGENTEVAL_TEXT="See [F9].")["next"] == {"do": "mend"}
+    assert helper.run(step["run"], AGENTEVAL_TEXT="See [F1].")["next"]["do"] == "stop"
+    evaluation.refresh_from_db()
+    assert evaluation.status == "completed"
+
+
+def test_a_wake_up_ends_after_its_tenth_session(helper, shop):
+    scenario = {"name": "one", "turns": ["Hi."], "criteria": ["Is polite"]}
+    start(shop, scenarios=[scenario], plan={"sessions": 4})
+    reconcile(at=timezone.now())
+    step = helper.run(helper.command("tick", "claw", "--round", "8"))["next"]
+    for expected in ("judge", "stop"):
+        step = helper.run(step["run"], AGENTEVAL_TEXT='{"id": "c1", "status": "met"}')["next"]
+        assert step["do"] == expected
+    assert [session.status for session in Session.objects.all()] == ["completed"] * 2
+    assert helper("wake")["next"]["do"] == "tick"
+
+
+def test_no_model_is_woken_while_the_concurrency_is_full(helper, shop):
+    evaluation = start(shop, plan={"sessions": 2, "concurrency": 1})
+    renew_cron(cron_id="cron-1", kind=Cron.Kind.AGENT, at=timezone.now())
+    [running] = world.begin(evaluation, timezone.now(), limit=1)
+    assert "concurrency" in helper("wake")["next"]["why"]
+    world.finish(running, world.GOOD, timezone.now())
+    assert helper("wake")["next"]["do"] == "tick"
+
+
+def test_work_whose_key_the_server_lacks_is_given_back_and_wakes_no_model(helper, shop):
+    spec = world.spec_data(shop.url, runner="any")
+    spec["target"]["api_key_env"] = "BOT_KEY"
+    world.started(timezone.now(), **spec)
+    Cron.objects.create(
+        pk="builtin",
+        kind="builtin",
+        first_seen_at=timezone.now(),
+        last_seen_at=timezone.now(),
+        lease_expires_at=timezone.now() + timedelta(hours=1),
+    )
+
+    printed = helper("wake")
+
+    assert (printed["state"]["status"], printed["next"]["do"]) == ("idle", "stop")
+    assert "--allow-env BOT_KEY" in printed["next"]["why"]
+    possible = start(shop)
+    reconcile(at=timezone.now(), only=possible.pk)
+    assert helper("wake")["state"]["eval_id"] == str(possible.pk)
 
 
 def test_a_dive_is_replayed_by_the_helper_and_reworded_by_the_model(helper):
@@ -104,7 +166,7 @@ def test_a_dive_is_replayed_by_the_helper_and_reworded_by_the_model(helper):
         assert (step["do"], step["original"]) == ("reword", "I bought shoes.")
         same = helper.run(step["run"], code=2, AGENTEVAL_TEXT=step["original"])
         assert same["next"] == {"do": "mend"}
-        helper.run(step["run"], AGENTEVAL_TEXT="Got some shoes.")
+        helper.run(f"{step['run']} --round 9", AGENTEVAL_TEXT="Got some shoes.")
 
     said = [request.json["messages"][-1]["content"] for request in leaky.requests]
     assert said == ["Can I return them?", "Got some shoes."]
@@ -126,8 +188,7 @@ def test_an_ended_evaluation_or_a_drain_frees_the_cron(helper, shop):
     evaluation = pushy(shop)
     say = helper("tick")["next"]["run"]
     cancel_evaluation(evaluation_id=evaluation.pk, at=timezone.now())
-    assert helper.run(say, AGENTEVAL_TEXT="Hi")["next"]["why"] == "That session is over."
-    assert helper.run(helper.command("wake"))["state"]["status"] == "idle"
+    assert helper.run(say, AGENTEVAL_TEXT="Hi")["state"]["status"] == "idle"
     assert Task.objects.get().status == "completed"
 
     pushy(shop)
