@@ -48,6 +48,7 @@ class LiveFilter(admin.SimpleListFilter):
 
 @admin.register(ApiKey)
 class ApiKeyAdmin(base.RecordAdmin):
+    about = _("A key lets a CI job, a script or a worker on another machine use the API.")
     page_template = "admin/api_keys/page.html"
     list_display = ["name", "status", "scope", "prefix", "created_at", "last_used_at"]
     list_filter = [LiveFilter, "scope"]

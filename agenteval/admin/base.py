@@ -18,11 +18,12 @@ Page templates extend `admin/page.html`, fill its blocks `buttons` and `page`, l
 """
 
 from agenteval.admin.cells import badge, badge_column, link, link_column, text_column, url_of
-from agenteval.admin.records import BigRecordAdmin, RecordAdmin
+from agenteval.admin.records import AddableAdmin, BigRecordAdmin, RecordAdmin
 from agenteval.admin.times import ago
 from agenteval.admin.views import action, download, go_back, page, render_page
 
 __all__ = [
+    "AddableAdmin",
     "BigRecordAdmin",
     "RecordAdmin",
     "action",

@@ -23,7 +23,9 @@ from evals.services.locking import get_evaluation
 
 
 @admin.register(Evaluation)
-class EvaluationAdmin(base.RecordAdmin):
+class EvaluationAdmin(base.AddableAdmin):
+    about = _("An evaluation holds conversations with your agent, and judges them by your rules.")
+    new_url_name = "setup_new"
     page_template = "admin/evaluation/page.html"
     list_display = [
         base.text_column("name", 60),

@@ -31,6 +31,7 @@ def worst_first(findings: QuerySet[Finding], then: str) -> QuerySet[Finding]:
 
 @admin.register(Finding)
 class FindingAdmin(base.RecordAdmin):
+    about = _("A finding appears when an agent breaks a rule in an evaluation.")
     page_template = "admin/finding/page.html"
     list_display = [
         "title",

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 
@@ -12,11 +12,12 @@ class Entry(NamedTuple):
     icon: str  # a Material Symbols name
     url_name: str
     permission: str
+    forms: tuple[str, ...] = ()  # the URL names of its pages that are not below its own URL
 
 
-def _list(title: object, icon: str, model: str) -> Entry:
+def _list(title: object, icon: str, model: str, *forms: str) -> Entry:
     app, name = model.split(".")
-    return Entry(title, icon, f"{app}_{name}_changelist", f"{app}.view_{name}")
+    return Entry(title, icon, f"{app}_{name}_changelist", f"{app}.view_{name}", forms)
 
 
 SECTIONS: list[tuple[object, list[Entry]]] = [
@@ -33,16 +34,16 @@ SECTIONS: list[tuple[object, list[Entry]]] = [
             _list(_("Evaluations"), "science", "evals.evaluation"),
             _list(_("Findings"), "flag", "evals.finding"),
             _list(_("Sessions"), "forum", "evals.session"),
-            _list(_("Targets"), "smart_toy", "evals.target"),
-            _list(_("Models"), "neurology", "evals.savedmodel"),
+            _list(_("Targets"), "smart_toy", "evals.target", "target_new", "target_edit"),
+            _list(_("Models"), "neurology", "evals.savedmodel", "model_new", "model_edit"),
         ],
     ),
     (
         _("Monitor"),
         [
-            _list(_("Monitors"), "schedule", "audits.monitor"),
+            _list(_("Monitors"), "schedule", "audits.monitor", "monitor_new", "monitor_edit"),
             _list(_("Alerts"), "notifications", "audits.alert"),
-            _list(_("Alert channels"), "send", "audits.channel"),
+            _list(_("Alert channels"), "send", "audits.channel", "channel_new", "channel_edit"),
         ],
     ),
     (
@@ -69,17 +70,17 @@ SECTIONS: list[tuple[object, list[Entry]]] = [
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
-    sections = [(title, _items(request, entries)) for title, entries in SECTIONS]
+    page = request.resolver_match.url_name if request.resolver_match else None
+    owner = next((e for _title, entries in SECTIONS for e in entries if page in e.forms), None)
+    sections = [(title, _items(request, entries, owner)) for title, entries in SECTIONS]
     return [{"title": title, "items": items} for title, items in sections if items]
 
 
-def _items(request: HttpRequest, entries: list[Entry]) -> list[dict[str, Any]]:
-    items = []
-    for entry in entries:
-        try:
-            url = reverse(f"admin:{entry.url_name}")
-        except NoReverseMatch:
-            continue
-        if request.user.has_perm(entry.permission):
-            items.append({"title": entry.title, "icon": entry.icon, "link": url})
-    return items
+def _items(request: HttpRequest, entries: list[Entry], owner: Entry | None) -> list[dict[str, Any]]:
+    """Without an `owner`, Unfold marks the entry whose URL the page is below."""
+    return [
+        {"title": entry.title, "icon": entry.icon, "link": reverse(f"admin:{entry.url_name}")}
+        | ({"active": entry is owner} if owner else {})
+        for entry in entries
+        if request.user.has_perm(entry.permission)
+    ]

@@ -11,6 +11,7 @@ from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.functional import cached_property
 from django.utils.text import capfirst
@@ -19,6 +20,7 @@ from unfold.admin import ModelAdmin
 
 from agenteval.admin.cells import shorten
 from agenteval.admin.views import Crumb, render_page
+from audits.sentences import translated
 from evals.engine.errors import AgentEvalError
 from evals.engine.text import storable
 
@@ -28,9 +30,11 @@ class RecordAdmin(ModelAdmin):  # type: ignore[misc]
 
     An action with `permissions=["operate"]` needs the model's `change` permission.
     With a `page_template`, a record has a page of its own, filled by `page_context`.
+    An empty list shows `about`: what its records are, and where they come from.
     """
 
     page_template: ClassVar[str] = ""
+    about: ClassVar[object] = ""
     list_per_page = 50
     list_max_show_all = 0
     show_full_result_count = False
@@ -134,9 +138,25 @@ class RecordAdmin(ModelAdmin):  # type: ignore[misc]
                 change(record)
                 done += 1
             except AgentEvalError as error:
-                messages.error(request, f"{shorten(record)}: {error}")
+                messages.error(request, f"{shorten(record)}: {translated(error)}")
         if done:
             messages.success(request, _("Done for %(count)d of the selected.") % {"count": done})
+
+
+class AddableAdmin(RecordAdmin):
+    """Records that staff make on a page of ours, to which the list's own button leads."""
+
+    new_url_name = ""
+    actions: Any = None
+    search_fields = ["name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm(f"{self.opts.app_label}.add_{self.opts.model_name}")
+
+    def add_view(self, request: HttpRequest, *more: Any, **options: Any) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        return redirect(f"admin:{self.new_url_name}")
 
 
 class OpenEndedPaginator(Paginator[Any]):

@@ -33,6 +33,7 @@ _WORST_FIRST = ("violated", "unclear", "met")
 
 @admin.register(Session)
 class SessionAdmin(base.BigRecordAdmin):
+    about = _("A session is one conversation with the agent. Evaluations make them.")
     page_template = "admin/session/page.html"
     list_display = [
         base.text_column("scenario", 50),

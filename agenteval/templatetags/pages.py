@@ -7,6 +7,7 @@ from django import template
 from django.db.models import Model
 
 from agenteval.admin import cells, times
+from audits import sentences
 from audits.reporting import wording
 
 register = template.Library()
@@ -19,6 +20,8 @@ register.filter("ago", times.ago)
 register.filter("duration", times.duration)
 register.filter("money", wording.money)
 register.filter("p_value", wording.p_text)
+register.filter("translated", sentences.translated)
+register.filter("reasoning", sentences.translated_reasoning)
 
 
 @register.filter
@@ -59,13 +62,3 @@ def post_button(
 ) -> dict[str, Any]:
     """A button that posts to an action. Options: `style` (primary, danger), `confirm`."""
     return {"url": url, "label": label, "icon": icon, "csrf_token": context["csrf_token"]} | options
-
-
-@register.simple_tag(takes_context=True)
-def include_if_present(context: template.Context, name: str) -> str:
-    assert context.template
-    try:
-        found = context.template.engine.get_template(name)
-    except template.TemplateDoesNotExist:
-        return ""
-    return found.render(context)

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable
 
+from django.utils.translation import gettext as _
+
 from audits.reporting.exits import inconclusive
-from audits.reporting.wording import line, listed, tally
+from audits.reporting.wording import line, tally
+from audits.sentences import translated
 from audits.services.standings import Standing
 from evals.engine.spec import Model, Scenario
+from evals.models import Evaluation
 from evals.services.respecifying import script_of
+
+_MOST_NAMED = 5
 
 
 def warnings_about(before: Standing, after: Standing) -> list[str]:
@@ -16,25 +22,33 @@ def warnings_about(before: Standing, after: Standing) -> list[str]:
 def _scenarios(before: Standing, after: Standing) -> list[str]:
     old, new = _by_name(before), _by_name(after)
     both = [name for name in new if name in old]
-    reruled = {name for name, _ in before.rules.keys() ^ after.rules.keys()}
+    reruled = {name for name, _demand in before.rules.keys() ^ after.rules.keys()}
     groups: dict[str, Iterable[str]] = {
-        "Scenarios differ. Only in A": (name for name in old if name not in new),
-        "Scenarios differ. Only in B": (name for name in new if name not in old),
-        "Scenarios differ in what the user says or wants": (
+        _("Scenarios differ. Only in A: %(names)s."): (name for name in old if name not in new),
+        _("Scenarios differ. Only in B: %(names)s."): (name for name in new if name not in old),
+        _("Scenarios differ in what the user says or wants: %(names)s."): (
             name for name in both if script_of(old[name]) != script_of(new[name])
         ),
-        "Scenarios differ in their rules, so only the shared ones are compared": (
+        _("Scenarios differ in their rules, so only the shared ones are compared: %(names)s."): (
             name for name in both if name in reruled
         ),
-        "Scenarios differ in the judge's reference": (
+        _("Scenarios differ in the judge's reference: %(names)s."): (
             name for name in both if old[name].reference != new[name].reference
         ),
     }
     return [
-        f"{lead}: {listed(quoted)}."
-        for lead, names in groups.items()
+        sentence % {"names": _listed(quoted)}
+        for sentence, names in groups.items()
         if (quoted := [f"“{line(name, 60)}”" for name in names])
     ]
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        more = _("%(count)s more") % {"count": f"{len(names) - _MOST_NAMED:,}"}
+        names = [*names[:_MOST_NAMED], more]
+    ends = {"first": ", ".join(names[:-1]), "last": names[-1]}
+    return _("%(first)s and %(last)s") % ends if len(names) > 1 else names[0]
 
 
 def _by_name(side: Standing) -> dict[str, Scenario]:
@@ -43,30 +57,40 @@ def _by_name(side: Standing) -> dict[str, Scenario]:
 
 def _endpoints(before: Standing, after: Standing) -> list[str]:
     old, new = before.spec, after.spec
-    pairs = {"judge": (_model(old.models.judge, judge=True), _model(new.models.judge, judge=True))}
+    judges = [_model(spec.models.judge, judge=True) for spec in (old, new)]
+    pairs = {_("The judge differs: %(a)s in A, %(b)s in B."): judges}
     if any(each.simulated for each in new.scenarios):
         users = [_model(spec.models.user or spec.models.judge, judge=False) for spec in (old, new)]
-        pairs["simulated user"] = (users[0], users[1])
-    pairs["target"] = (line(old.target.display_name), line(new.target.display_name))
-    return [f"The {role} differs: {a} in A, {b} in B." for role, (a, b) in pairs.items() if a != b]
+        pairs[_("The simulated user differs: %(a)s in A, %(b)s in B.")] = users
+    targets = [line(spec.target.display_name) for spec in (old, new)]
+    pairs[_("The target differs: %(a)s in A, %(b)s in B.")] = targets
+    return [sentence % {"a": a, "b": b} for sentence, (a, b) in pairs.items() if a != b]
 
 
 def _model(model: Model | None, *, judge: bool) -> str:
     if model is None:
-        return "no model"
-    traits = [f"{model.votes} votes"] if judge and model.votes > 1 else []
-    traits += [] if model.temperature is None else [f"temperature {model.temperature:g}"]
-    return f"{line(model.model)} ({', '.join([f'at {line(model.url)}', *traits])})"
+        return _("no model")
+    traits = [_("%(count)d votes") % {"count": model.votes}] if judge and model.votes > 1 else []
+    if model.temperature is not None:
+        traits.append(_("temperature %(value)s") % {"value": f"{model.temperature:g}"})
+    place = _("at %(url)s") % {"url": line(model.url)}
+    return f"{line(model.model)} ({', '.join([place, *traits])})"
 
 
 def _runs(before: Standing, after: Standing) -> list[str]:
     said = [
-        f"{letter} is {side.report['status']} and too incomplete for a conclusion of its own: "
-        f"{tally(side.report['sessions'])}."
+        _("%(side)s is %(status)s and too incomplete for a conclusion of its own: %(counts)s.")
+        % {
+            "side": letter,
+            "status": Evaluation.Status(side.report["status"]).label.lower(),
+            "counts": translated(tally(side.report["sessions"])),
+        }
         for letter, side in (("A", before), ("B", after))
         if inconclusive(side.report)
     ]
     held_by = {side.report["rejudged_from"] or side.report["eval_id"] for side in (before, after)}
     if len(held_by) == 1:
-        said.append("Both judge the same conversations, so the agent itself cannot have changed.")
+        said.append(
+            _("Both judge the same conversations, so the agent itself cannot have changed.")
+        )
     return said

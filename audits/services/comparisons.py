@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from django.utils.translation import gettext as _
+
 from audits.reporting.exits import inconclusive
 from audits.reporting.wording import listed
 from audits.services.caveats import warnings_about
@@ -62,15 +64,15 @@ def _place(
     if old and new:
         return "lasting", new, ""
     if new and key in before.dismissed:
-        return "new", new, "Staff dismissed it in A."
+        return "new", new, _("Staff dismissed it in A.")
     if new:
-        return "new", new, "" if test else "A did not judge this rule in this scenario."
+        return "new", new, "" if test else _("A did not judge this rule in this scenario.")
     if old and key in after.dismissed:
-        return "unverified", old, "It failed in B too, where staff dismissed it."
+        return "unverified", old, _("It failed in B too, where staff dismissed it.")
     if old and test is None:
-        return "unverified", old, "B did not judge this rule in this scenario."
+        return "unverified", old, _("B did not judge this rule in this scenario.")
     if old and test:
-        return "fixed", old, "" if test.differs else "So few sessions cannot rule chance out."
+        return "fixed", old, "" if test.differs else _("So few sessions cannot rule chance out.")
     return None
 
 

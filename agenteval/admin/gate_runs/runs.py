@@ -63,6 +63,7 @@ class FailuresFilter(admin.SimpleListFilter):
 
 @admin.register(GateRun)
 class GateRunAdmin(base.BigRecordAdmin):
+    about = _("A gate run appears when a CI job runs “agenteval gate --server” with a CI key.")
     page_template = "admin/gate_runs/run.html"
     list_before_template = "admin/gate_runs/tabs.html"
     list_display = [

@@ -34,6 +34,7 @@ def delivery_badge(delivery: Delivery) -> str:
 
 @admin.register(Alert)
 class AlertAdmin(RecordAdmin):
+    about = _("An alert tells of a new high finding, a drop in pass rate or missing workers.")
     page_template = "admin/monitors/alert.html"
     list_display = ["headline", "state", "sent_to", "created_at"]
     list_filter = ["kind", "lasting"]

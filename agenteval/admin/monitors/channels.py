@@ -12,11 +12,10 @@ from django.utils import timezone
 from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 
-from agenteval.admin.base import action, page, render_page, text_column, url_of
+from agenteval.admin.base import AddableAdmin, action, page, render_page, text_column, url_of
 from agenteval.admin.monitors.alerts import delivery_badge
 from agenteval.admin.monitors.forms import ChannelForm
 from agenteval.admin.setup.calls import release_connection
-from agenteval.admin.setup.saved import AddableAdmin
 from audits.models import Alert, Channel
 from audits.services.alerts.channels import delete_channel, save_channel
 from audits.services.alerts.sending import send_test
@@ -28,6 +27,7 @@ _CHOICES = ("name", "kinds", "recoveries", "monitors_only", "language")
 
 @admin.register(Channel)
 class ChannelAdmin(AddableAdmin):
+    about = _("A channel is where alerts are sent: mail, a chat group or a webhook.")
     new_url_name, page_template = "channel_new", "admin/monitors/channel.html"
     list_display = [text_column("name"), "service", "created_at"]
 

@@ -15,13 +15,22 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from agenteval.admin.base import action, badge, go_back, page, render_page, text_column, url_of
+from agenteval.admin.base import (
+    AddableAdmin,
+    action,
+    badge,
+    go_back,
+    page,
+    render_page,
+    text_column,
+    url_of,
+)
 from agenteval.admin.cells import shorten
 from agenteval.admin.monitors.alerts import described
 from agenteval.admin.monitors.forms import MonitorForm
 from agenteval.admin.setup.keys import RoleKeys
 from agenteval.admin.setup.pages import spec_file
-from agenteval.admin.setup.saved import AddableAdmin
+from agenteval.admin.tallies import tallies_of
 from audits.models import Alert, Channel, Monitor, MonitorRun
 from audits.services.monitors import managing
 from audits.services.monitors.running import LATEST_START, run_monitor_now
@@ -42,6 +51,7 @@ _PRESETS = {
 
 @admin.register(Monitor)
 class MonitorAdmin(AddableAdmin):
+    about = _("A monitor runs an evaluation again on a schedule.")
     new_url_name, page_template = "monitor_new", "admin/monitors/monitor.html"
     list_display = [
         text_column("name"),
@@ -85,11 +95,12 @@ class MonitorAdmin(AddableAdmin):
 
     def page_context(self, request: HttpRequest, record: Monitor) -> dict[str, Any]:
         times = next_runs(record.schedule, record.time_zone, after=timezone.now(), count=5)
-        runs = record.runs.select_related("evaluation").defer("evaluation__spec_data")
+        runs = list(record.runs.select_related("evaluation").defer("evaluation__spec_data")[:30])
+        tallies = tallies_of(run.evaluation for run in runs if run.evaluation)
         return {
             "state": self.state(record),
             "times": _written([each.astimezone(read_zone(record.time_zone)) for each in times]),
-            "runs": runs[:30],
+            "runs": [(run, tallies.get(run.evaluation_id)) for run in runs],
             "alerts": [described(each) for each in Alert.objects.filter(series=record.pk)[:10]],
             "unheard": not Channel.objects.exists(),
         }

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from agenteval.admin import base
+from audits.services.cases import case_of
 from audits.services.finding_reviews import get_finding, review_finding
 from evals.models import Finding
 
@@ -38,7 +39,5 @@ def set_status(request: HttpRequest, finding_id: UUID) -> HttpResponse:
 
 @base.page(f"{_ONE}/case/", name="finding_case", permission="evals.view_finding")
 def download_case(request: HttpRequest, finding_id: UUID) -> HttpResponse:
-    from audits.services.cases import case_of
-
     name, text = case_of(get_finding(finding_id))
     return base.download(name, text, "text/markdown; charset=utf-8")

@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -13,7 +12,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from agenteval.admin.base import RecordAdmin, action, page, render_page, text_column, url_of
+from agenteval.admin.base import AddableAdmin, action, page, render_page, text_column, url_of
 from agenteval.admin.setup.endpoints import KINDS, EndpointForm, ModelForm, TargetForm
 from agenteval.admin.views import View
 from audits.services.monitors.managing import pass_key_on
@@ -22,24 +21,9 @@ from evals.models import SavedModel, Target
 from evals.services.endpoints import delete_model, save_model, save_target
 
 
-class AddableAdmin(RecordAdmin):
-    """Records that staff make on a page of ours, to which the list's own button leads."""
-
-    new_url_name = ""
-    actions = None
-    search_fields = ["name"]
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(f"{self.opts.app_label}.add_{self.opts.model_name}")
-
-    def add_view(self, request: HttpRequest, *more: Any, **options: Any) -> HttpResponse:
-        if not self.has_add_permission(request):
-            raise PermissionDenied
-        return redirect(f"admin:{self.new_url_name}")
-
-
 @admin.register(Target)
 class TargetAdmin(AddableAdmin):
+    about = _("A target is an agent to test, and the URL where it answers.")
     new_url_name, page_template = "target_new", "admin/setup/target.html"
     list_display = [text_column("name"), "protocol", text_column("url"), "created_at"]
     search_fields = ["name", "url"]
@@ -49,11 +33,13 @@ class TargetAdmin(AddableAdmin):
         return KINDS.get(target.kind, target.kind)
 
     def page_context(self, request: HttpRequest, record: Target) -> dict[str, Any]:
-        return {"saved": record, "evaluations": record.evaluations.all()[:15]}
+        facts = _facts(TargetForm, record.config | {"kind": self.protocol(record)})
+        return {"saved": record, "facts": facts, "evaluations": record.evaluations.all()[:15]}
 
 
 @admin.register(SavedModel)
 class SavedModelAdmin(AddableAdmin):
+    about = _("A model judges criteria and plays simulated users. Checks need none.")
     new_url_name, page_template = "model_new", "admin/setup/model.html"
     list_display = [text_column("name"), "server", "created_at"]
 
@@ -62,7 +48,13 @@ class SavedModelAdmin(AddableAdmin):
         return str(model.config["url"])
 
     def page_context(self, request: HttpRequest, record: SavedModel) -> dict[str, Any]:
-        return {"saved": record}
+        return {"saved": record, "facts": _facts(ModelForm, record.config)}
+
+
+def _facts(form: type[EndpointForm], config: dict[str, Any]) -> list[tuple[object, Any]]:
+    """Each setting under the name that it has in the form."""
+    fields, shown = form.base_fields, form.shown(config)
+    return [(fields[name].label, shown[name]) for name in fields if shown.get(name, "") != ""]
 
 
 def _form_page(route: str, name: str, permission: str) -> Callable[[View], View]:
