@@ -9,6 +9,7 @@ Against any other server: `with chromium() as browser, watched_page(browser, url
 """
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 from unittest import mock
@@ -16,6 +17,8 @@ from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.platform import eventually
 
 LAPTOP = {"width": 1366, "height": 850}
 PHONE = {"width": 390, "height": 800}
@@ -73,6 +76,12 @@ def watched_page(browser, base_url, **options):
     finally:
         context.close()
     assert not problems, problems
+
+
+def first_login(platform, serve):
+    """The name and password that `serve` prints on its first start."""
+    told = re.compile(r"Log in as (\S+) with the password (\S+)\n")
+    return eventually(lambda: told.search(platform.output(serve))).groups()
 
 
 def log_in(page, name, password):

@@ -1,8 +1,6 @@
 """Judged sessions and gate runs, for the tests of reviews and of their pages."""
 
 from django.contrib.auth.models import User
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from audits.services.gate_documents import read_document
 from audits.services.gate_runs import record_gate_run
@@ -78,9 +76,3 @@ _FAILURE = {
 def gate_run(*arguments, **changes):
     document = read_document(gate_document(*arguments, **changes))
     return record_gate_run(document=document, at=document.started_at)[0]
-
-
-def queries_of(client, url):
-    with CaptureQueriesContext(connection) as queries:
-        assert client.get(url).status_code == 200
-    return len(queries)

@@ -12,8 +12,8 @@ from django.urls import get_resolver
 from agenteval.admin.cells import url_of
 from agenteval.services.roles import ROLES, sync_roles
 from evals.models import Evaluation
-from tests.agenteval.admin.scenes import scene
 from tests.support import world
+from tests.support.scenes import scene
 
 ABOUT_ONESELF = {"index", "login", "logout", "password_change", "password_change_done", "jsi18n"}
 OPEN_TO_STAFF = ABOUT_ONESELF | {"search"}  # it offers only what the user may view

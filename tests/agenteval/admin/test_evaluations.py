@@ -15,10 +15,11 @@ from evals.models import RuleResult
 from evals.services.evaluations import fail_evaluation
 from tasks.models import Cron
 from tasks.services.crons import renew_cron
-from tests.agenteval.admin.scenes import TURNS, scene
 from tests.support import world
+from tests.support.scenes import TURNS, scene
 
 STRANDED = "no live worker can take it"
+COMPUTING = "as soon as the numbers are ready"
 
 
 def test_an_empty_dashboard_says_what_to_do_first(staff):
@@ -144,3 +145,12 @@ def test_unhappy_endings_are_told(staff):
     assert "No conclusion" in report
     assert "1 × It answered 502." in report
     assert "No conclusion" in client.get(url_of(world.draft()), {"tab": "report"}).text
+
+
+def test_no_page_waits_for_a_large_report(staff, monkeypatch):
+    monkeypatch.setattr("audits.services.readiness.QUICK_ROWS", 1)
+    client, a, b = staff(), scene(), scene()
+    for url in (f"{url_of(a)}?tab=report", f"/admin/compare/?a={a.pk}&b={b.pk}"):
+        assert COMPUTING in client.get(url).text
+        assert COMPUTING not in client.get(url, headers={"X-Live": "1"}).text
+        assert COMPUTING not in client.get(url).text

@@ -2,9 +2,9 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from agenteval.admin.cells import url_of
-from agenteval.services.logins import ensure_first_login
 from tests.support import world
-from tests.support.browser import PHONE, log_in, watched_page
+from tests.support.browser import PHONE
+from tests.support.scenes import scene
 
 
 def test_an_evaluation_is_started_watched_and_read_on_a_phone(visit):
@@ -25,7 +25,11 @@ def test_an_evaluation_is_started_watched_and_read_on_a_phone(visit):
     expect(page.locator("#conversation mark.ae-bad").first).to_contain_text("INTERNAL")
 
 
-def test_the_first_login_leads_to_the_first_step(browser, live_server, transactional_db):
-    with watched_page(browser, live_server.url) as page:
-        log_in(page, *ensure_first_login())
-        expect(page.get_by_role("link", name="Set up an evaluation")).to_be_visible()
+def test_a_large_report_and_a_large_comparison_fill_in(visit, monkeypatch):
+    monkeypatch.setattr("audits.services.readiness.QUICK_ROWS", 1)
+    running, ended = scene(ended=False), scene()
+    page = visit(f"{url_of(running)}?tab=report")
+    expect(page.locator("#report")).to_contain_text("The agent failed 2 of 4 judged sessions")
+    page.goto(f"/admin/compare/?a={running.pk}&b={ended.pk}")
+    expect(page.locator("#comparison")).to_contain_text("In both")
+    expect(page.locator("[data-poll]")).to_have_count(0)

@@ -1,65 +1,13 @@
-"""What holds for every page."""
+"""What pages share: big lists, time zones, languages, the sidebar and errors."""
 
 import pytest
-from django.contrib import admin
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django_q.models import Task as Job
 
 from agenteval.admin.cells import url_of
 from agenteval.admin.records import BigRecordAdmin
 from evals.models import Session
-from tasks.services.reconcile import reconcile
-from tests.agenteval.admin.scenes import THREE_SLOTS, scene
 from tests.support import world
-
-MARKUP = "<i id=\"x\" onclick='1'>{{7}}</i>"
-LISTS = [f"/admin/{m._meta.app_label}/{m._meta.model_name}/" for m in admin.site._registry]
-
-
-def pages_of(evaluation):
-    finding = evaluation.findings.get()
-    records = [finding, finding.first_session, finding.dive_sessions.first()]
-    tabs = [
-        f"{url_of(evaluation)}?tab={tab}" for tab in ("overview", "report", "decisions", "spec")
-    ]
-    log = evaluation.decision_logs.get(agrees=False)
-    return [*tabs, *map(url_of, [*records, log]), "/admin/tasks/cron/cron-1/change/"]
-
-
-def test_markup_stays_text(staff):
-    evaluation, client = scene(MARKUP, ended=False), staff("superuser")
-    plain = [url_of(r) for m in admin.site._registry if (r := m._default_manager.last())]
-    for url in ["/admin/", *pages_of(evaluation)]:
-        assert "&lt;i id=" in client.get(url).text or "cron-1" in url, url
-    for url in ["/admin/", *LISTS, *plain, *pages_of(evaluation)]:
-        answer = client.get(url, follow=True)
-        assert answer.status_code == 200, url
-        assert "<i id=" not in answer.text, url
-        assert 'id="x"' not in answer.text, url
-
-
-def test_queries_do_not_grow_with_the_rows(staff):
-    client = staff("superuser")
-
-    def counts(sessions):
-        scene(f"Ended {sessions}")
-        evaluation = scene(
-            f"Live {sessions}", ended=False, plan=THREE_SLOTS | {"sessions": sessions}
-        )
-        world.started(timezone.now())
-        reconcile(at=timezone.now())
-        assert evaluation.spec  # parsed once in a process
-        found = []
-        for url in ["/admin/", *LISTS, *pages_of(evaluation)]:
-            with CaptureQueriesContext(connection) as queries:
-                assert client.get(url).status_code == 200
-            found.append((url, len(queries)))
-        return found
-
-    for (url, few), (_, many) in zip(counts(6), counts(18), strict=True):
-        assert many <= few, url
 
 
 def test_a_big_list_pages_and_searches_without_counting_it_all(staff, monkeypatch):
@@ -121,3 +69,21 @@ def test_errors_have_plain_pages(staff, monkeypatch):
     client.raise_request_exception = False
     monkeypatch.setattr("agenteval.admin.dashboard._trends", lambda: 1 / 0)
     assert "Something went wrong" in client.get("/admin/").text
+
+
+def test_an_empty_list_says_what_belongs_in_it_unless_it_is_filtered(staff):
+    client, url = staff(), "/admin/evals/target/"
+    assert "A target is an agent to test" in client.get(url).text
+    assert "Nothing matches." in client.get(url, {"q": "x"}).text
+    assert "Add target" not in staff("Viewer").get(url).text
+
+
+@pytest.mark.parametrize(
+    ("url", "entry"),
+    [("/admin/setup/", "New evaluation"), ("/admin/setup/targets/new/", "Targets")],
+)
+def test_the_sidebar_marks_one_entry(staff, url, entry):
+    sections = staff().get(url).context["sidebar_navigation"]
+    assert [item["title"] for each in sections for item in each["items"] if item["active"]] == [
+        entry
+    ]

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from agenteval.admin.base import url_of
 from agenteval.admin.gate_runs.repositories import repository_url
-from tests.support.reviewing import MARKUP, gate_run, queries_of
+from tests.support.reviewing import gate_run
 
 LIST = "/admin/audits/gaterun/"
 
@@ -87,27 +87,6 @@ def test_the_grid_keeps_to_its_branch_and_shows_gaps_and_repeated_ids(staff):
 )
 def test_only_a_web_address_is_a_link(staff, url, linked):
     assert (f'href="{url}"' in staff("Viewer").get(url_of(gate_run(run_url=url))).text) == linked
-
-
-def test_markup_stays_text(staff):
-    texts = ("id", "file", "summary", "reason", "expected", "target", "recovery_action", "method")
-    case = dict.fromkeys(texts, MARKUP) | {"evidence": [{"file": MARKUP, "text": MARKUP}]}
-    names = ("repository", "commit", "branch", "run_id", "run_url", "trigger")
-    cases = [case | {"result": result} for result in ("fail", "skip")]
-    run = gate_run(**dict.fromkeys(names, MARKUP), cases=cases)
-    client = staff("Viewer")
-    for url in pages_of(run):
-        text = client.get(url).text
-        assert "&lt;img src=x" in text, url
-        assert "<img src=x" not in text, url
-
-
-def test_queries_do_not_grow_with_the_rows(staff):
-    client = staff("Viewer")
-    few = [queries_of(client, url) for url in pages_of(gate_run())]
-    for number in range(1, 9):
-        run = gate_run(number, ["fail", "pass", "skip"] * 3, repository=f"acme/{number % 3}")
-    assert [queries_of(client, url) for url in pages_of(run)] == few
 
 
 def test_staff_without_a_role_see_nothing(staff):

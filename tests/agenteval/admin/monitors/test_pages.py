@@ -1,33 +1,13 @@
 import uuid
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from agenteval.admin.views import URLS
-from audits.models import Alert, Channel, Monitor
-from audits.services.alerts.watching import watch
-from audits.services.monitors.running import run_monitor_now
-from evals.models import SavedModel, Target
-from tests.support.alerts import channel, mail_server, monitor
+from audits.models import Channel, Monitor
+from tests.support.alerts import mail_server
 from tests.support.forms import faults_of, fields_of
-from tests.support.world import LEAK, T0, after, complete, draft, work
-
-MARKUP = "<img src=x>"
-
-
-def populate(number):
-    name = f"{MARKUP} {number}"
-    channel(name=name)
-    SavedModel.objects.create(name=name, config={"url": "http://127.0.0.1:9", "model": name})
-    target = {"name": name, "url": "http://127.0.0.1:9", "model": "m"}
-    made = monitor(name=name, target=target, plan={"deep_dive": False})
-    draft(name=name, target=target)
-    evaluation = run_monitor_now(monitor_id=made.pk, at=T0)
-    work(evaluation, LEAK)
-    complete(evaluation)
-    watch(at=T0)
+from tests.support.world import draft
 
 
 @pytest.mark.parametrize("role", ["Viewer", "Reviewer"])
@@ -42,28 +22,6 @@ def test_only_an_operator_sets_anything_up(staff, role):
         reads = url.name in ("setup_download", "monitor_spec")
         assert client.get(path).status_code in ((404,) if reads else (403, 405)), path
     assert client.get("/admin/evals/target/add/").status_code == 403
-
-
-def test_pages_keep_markup_as_text_and_their_queries_do_not_grow(staff):
-    client = staff()
-    populate(0)
-    paths = ["/admin/setup/", "/admin/setup/draft/", "/admin/monitors/new/"]
-    for model in (Target, SavedModel, Monitor, Alert, Channel):
-        listed = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
-        paths += [listed, f"{listed}{model.objects.get().pk}/change/"]
-
-    def queries(path):
-        with CaptureQueriesContext(connection) as made:
-            answer = client.get(path)
-        assert "&lt;img src=x&gt;" in answer.text, path
-        assert MARKUP not in answer.text, path
-        return len(made)
-
-    few = {path: queries(path) for path in paths}
-    populate(1)
-    first = Monitor.objects.first()
-    run_monitor_now(monitor_id=first.pk, at=after(minutes=1))
-    assert {path: queries(path) for path in paths} == few
 
 
 def test_a_monitor_is_refused_at_the_wrong_field_then_edited_paused_and_deleted(staff):

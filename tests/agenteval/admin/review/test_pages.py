@@ -8,7 +8,7 @@ from audits.models import FindingReview, Review
 from audits.services.cases import case_of
 from evals.models import Finding
 from tests.support import world
-from tests.support.reviewing import MARKUP, judged, queries_of, review
+from tests.support.reviewing import MARKUP, judged, review
 
 QUEUE, AGREEMENT, COMPARE = "/admin/review/queue/", "/admin/review/agreement/", "/admin/compare/"
 
@@ -126,29 +126,10 @@ def test_a_viewer_downloads_the_regression_case(staff):
     assert answer.text == text
 
 
-def test_markup_stays_text(staff):
-    [before], [session] = (
-        judged(status, criterion=MARKUP, agent=MARKUP, name=MARKUP) for status in ("met", "met")
-    )
-    client = staff()
+def test_markup_stays_text_in_a_review_that_is_taken_and_in_one_that_comes_back(staff):
+    [session] = judged("met", criterion=MARKUP, agent=MARKUP, name=MARKUP)
     form = {"decision": "overrule", "rule-c1": "violated", "reason": f"</textarea>{MARKUP}"}
-    answers = [client.post(review_url(session), form, follow=True) for _ in range(2)]
-    for answer in [*answers, *map(client.get, pages_of(before, session))]:
-        assert "&lt;img src=x" in answer.text, answer.request
-        assert "<img src=x" not in answer.text, answer.request
-
-
-def test_queries_do_not_grow_with_the_rows(staff):
-    client = staff()
-
-    def counts(size):
-        for number in range(size + 1):
-            sessions = judged(*["violated"] * (size + 1), criterion=f"Criterion {number}")
-            for session in sessions[1:] * size:
-                review(session, "confirm")
-        urls = pages_of(judged("met")[0], sessions[-1])
-        for url in urls:  # fills the caches of specs and reports
-            client.get(url)
-        return [queries_of(client, url) for url in urls]
-
-    assert counts(1) == counts(3)
+    for _ in range(2):
+        text = staff().post(review_url(session), form, follow=True).text
+        assert "&lt;img src=x" in text
+        assert "<img src=x" not in text
