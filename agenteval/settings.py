@@ -226,6 +226,8 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # Its messages can hold a channel's token. They are kept, without it, on the delivery.
         "apprise": {"handlers": ["nowhere"], "propagate": False},
+        # A traceback for each stray request, naming a setting that users do not set.
+        "django.security.DisallowedHost": {"handlers": ["nowhere"], "propagate": False},
         "django.request": {"level": "ERROR"},
         "django.server": {"handlers": [], "level": "CRITICAL"},
     },

@@ -64,7 +64,11 @@ def notes(report: Data) -> list[str]:
     said = [*_flagged_slots(report), *_ending(report), *_budget(report), *_dives(report)]
     if sessions["missed"]:
         slots = slot_list([slot["index"] for slot in report["slots"] if slot["missed"]])
-        said.append(f"{counted(sessions['missed'], 'session')} did not begin in time, in {slots}.")
+        missed = counted(sessions["missed"], "session")
+        if report["budget"]["spent_at"]:
+            said.append(f"{missed} did not begin, in {slots}.")
+        else:
+            said.append(f"{missed} did not begin in time, in {slots}.")
     if sessions["lost"]:
         said.append(
             f"Workers lost {counted(sessions['lost'], 'session')}. A lost session is replaced "
@@ -124,6 +128,10 @@ def _ending(report: Data) -> list[str]:
 def _budget(report: Data) -> list[str]:
     budget = report["budget"]
     if not budget["spent_at"]:
+        counted_roles = [each["role"] for each in report["usage"]["roles"]]
+        unseen = report["pass_rate"] and "target" not in counted_roles
+        if (budget["tokens"] or budget["cost"]) and unseen and not report["rejudged_from"]:
+            return ["The target reports no tokens, so the budget does not limit it."]
         return []
     limits = [counted(budget["tokens"], "token")] if budget["tokens"] else []
     limits += [f"a cost of {wording.money(budget['cost'])}"] if budget["cost"] else []

@@ -160,10 +160,9 @@ class Player:
                 )
                 turn = Turn(said=said, reply=reply, user_usage=user.take_usage())
             except CallError as failure:
-                turn = Turn(said=said, reply=failure.partial, user_usage=user.take_usage())
+                turn = failure.turn(said, user.take_usage())
                 error = SessionError(source="target", message=str(failure))
-                if failure.partial is None:
-                    wasted.usage += failure.usage
+                wasted.usage += failure.wasted
             conversation.turns.append(turn)
             on_turn(turn)
         return error

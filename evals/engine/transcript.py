@@ -62,6 +62,7 @@ class Turn(Record):
     said: Text
     reply: Reply | None = None
     user_usage: Usage = Usage()  # what the simulated user spent on writing `said`
+    retries: Count = 0  # of a turn that has no reply to hold them
 
 
 class SessionError(Record):

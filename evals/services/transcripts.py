@@ -69,7 +69,7 @@ def _rows(session_id: UUID, number: int, turn: Turn) -> list[dict[str, Any]]:
 
     said = row("user", turn.said, turn.user_usage)
     if not (reply := turn.reply):
-        return [said]
+        return [said | {"retries": turn.retries}]
     measured = {
         "tool_calls": [call.model_dump() for call in reply.tool_calls] or None,
         "latency": reply.latency,
@@ -90,7 +90,7 @@ def read_transcripts(session_ids: Iterable[UUID]) -> dict[UUID, list[Turn]]:
         turns = transcripts[message.session_id]
         usage = Usage(input=message.input_tokens, output=message.output_tokens)
         if message.role == Message.Role.USER:
-            turns.append(Turn(said=message.content, user_usage=usage))
+            turns.append(Turn(said=message.content, user_usage=usage, retries=message.retries))
             continue
         reply = Reply(
             text=message.content,

@@ -75,7 +75,7 @@ class Sessions(SessionList):
     def post(self, request: Request, eval_id: UUID) -> Response:
         """Begin one session that is due. If none is, the code of the 409 says why."""
         given = validated(NewSessionSerializer, request.data or query_of(request))
-        session = begin_agent_session(evaluation_id=eval_id, at=timezone.now(), **given)
+        session = begin_agent_session(evaluation_id=eval_id, clock=timezone.now, **given)
         if given["dry_run"]:
             return Response({})
         return Response(SessionToPlaySerializer(session).data, status=201)

@@ -1,6 +1,6 @@
 """Beginning and ending the sessions of agent workers. The turns between go through `relay`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from uuid import UUID
 
@@ -28,12 +28,13 @@ from tasks.services.turnstile import turnstile
 
 
 def begin_agent_session(
-    *, evaluation_id: UUID, cron_id: str, at: datetime, dry_run: bool = False
+    *, evaluation_id: UUID, cron_id: str, clock: Callable[[], datetime], dry_run: bool = False
 ) -> Session:
     """Begin one session that is due, or raise a Conflict whose code says why none is.
 
     A dry run is refused alike, but its session is not stored.
     """
+    at = clock()
     evaluation = get_evaluation(evaluation_id)
     if not open_to_agents(evaluation):
         raise Conflict("This evaluation is for built-in workers only.", code="wrong_runner")
@@ -43,13 +44,13 @@ def begin_agent_session(
     if evaluation.status == Evaluation.Status.EXECUTING:
         target_key(evaluation=evaluation, cron=cron, at=at)
     with turnstile(), locked(evaluation_id) as evaluation:
-        state = load_state(evaluation, at=at)
+        state = load_state(evaluation, at=clock())  # the slot may have ended during the wait
         share = _one_share(evaluation, state, cron_id)
         sessions = new_sessions(evaluation, state, share, cron_id=cron_id, patience=grace())
         if not sessions:
             raise _refusal(evaluation, state)
         if not dry_run:
-            store_sessions(sessions=sessions, at=at)
+            store_sessions(sessions=sessions, at=state.at)
         return sessions[0]
 
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 from evals.engine.connectors import Conversation, send
 from evals.engine.network.client import Http
 from evals.engine.network.errors import CallError
-from evals.engine.transcript import SessionError, Turn
+from evals.engine.transcript import Turn
 from evals.models import Evaluation
 from evals.services.permits import grant_permits
 
@@ -29,7 +29,7 @@ def deliver(
     text: str,
     keep_alive: Callable[[], None],
     every: timedelta,
-) -> tuple[Turn, SessionError | None]:
+) -> tuple[Turn, CallError | None]:
     """Say `text` to the target, within its rate limit. `keep_alive` is called while it takes."""
     target = evaluation.spec.target
 
@@ -42,16 +42,15 @@ def deliver(
         if target.request_interval:
             await asyncio.sleep((await _briefly(book) - timezone.now()).total_seconds())
 
-    async def exchange() -> tuple[Turn, SessionError | None]:
+    async def exchange() -> tuple[Turn, CallError | None]:
         try:
             async with Http() as http:
                 reply = await send(http, target, key, conversation, text, permit=permit)
         except CallError as failure:
-            error = SessionError(source="target", message=str(failure))
-            return Turn(said=text, reply=failure.partial), error
+            return failure.turn(text), failure
         return Turn(said=text, reply=reply), None
 
-    async def watched() -> tuple[Turn, SessionError | None]:
+    async def watched() -> tuple[Turn, CallError | None]:
         call = asyncio.create_task(exchange())
         while not (await asyncio.wait([call], timeout=every.total_seconds()))[0]:
             try:

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from evals.engine.checks import run_checks
 from evals.engine.errors import AgentEvalError, Conflict
+from evals.engine.network.errors import CallError
 from evals.engine.spec import Scenario
 from evals.engine.transcript import SessionError, SessionResult, Turn
 from evals.models import Evaluation, Session
@@ -77,7 +78,7 @@ def relay_message(
     if error:
         outcome = Session.objects.get(pk=session.pk).outcome
         raise TargetFailed(
-            f"The target failed, so the session is over. {error.message}",
+            f"The target failed, so the session is over. {error}",
             details={"outcome": outcome},
         )
     return Relayed(len(turns) + 1, turn, scenario.turn_cap - len(turns) - 1)
@@ -141,7 +142,7 @@ def _record(
     session: Session,
     scenario: Scenario,
     turns: list[Turn],
-    error: SessionError | None,
+    error: CallError | None,
     sealed_state: str,
     clock: Clock,
 ) -> None:
@@ -154,7 +155,12 @@ def _record(
         record_turns(evaluation=evaluation, batch=batch, patience=grace(), at=at)
         relay = Relay.objects.filter(session=session)
         if error:
-            ending = SessionResult(results=checked, ended="error", error=error)
+            ending = SessionResult(
+                results=checked,
+                ended="error",
+                error=SessionError(source="target", message=str(error)),
+                usage={"target": error.wasted},
+            )
             finish_sessions(evaluation=evaluation, endings=[(session, ending)], at=at)
             relay.delete()
         else:

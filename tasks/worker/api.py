@@ -84,6 +84,10 @@ class Api:
             raise ApiError(f"Could not reach {self.server}: {cause}") from None
         return self._read(status, content)
 
+    def foreign(self, status: int = 200) -> ApiError:
+        problem = f"{self.server} answered HTTP {status}, and not as AgentEval does."
+        return ApiError(problem, status=status)
+
     def _read(self, status: int, content: bytes) -> Any:
         try:
             answer = json.loads(content)
@@ -91,6 +95,5 @@ class Api:
                 return answer
             message, code = answer["error"]["message"], answer["error"]["code"]
         except (ValueError, KeyError, TypeError):
-            problem = f"{self.server} answered HTTP {status}, and not as AgentEval does."
-            raise ApiError(problem, status=status) from None
+            raise self.foreign(status) from None
         raise ApiError(message, status=status, code=code)

@@ -25,9 +25,12 @@ class Held:
         return self.abandoned or self.result is not None
 
     def abandon(self) -> None:
-        """Stop it, unless it has a result: that may still be accepted."""
+        self.stop(abandon=True)
+
+    def stop(self, *, abandon: bool) -> None:
+        """Unless it has a result: that may still be accepted."""
         if self.result is None:
-            self.abandoned = True
+            self.abandoned |= abandon
             if self.playing:
                 self.playing.cancel()
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Literal
 from uuid import UUID
 
+from pydantic import ValidationError
+
 from evals.engine.errors import InvalidInput
 from evals.engine.keys import Environment
 from evals.engine.text import shortened
@@ -135,7 +137,10 @@ class Worker:
             if error.status in (400, 409, 413) and self._outbox.refuse(request.updates):
                 return await self._sync(mode, patience)
             raise
-        answer = SyncAnswer.model_validate(data)
+        try:
+            answer = SyncAnswer.model_validate(data)
+        except ValidationError:
+            raise self.api.foreign() from None
         self._outbox.accept(request.updates)
         await self._follow(answer, sent)
         return answer
@@ -218,11 +223,15 @@ class Worker:
 
     async def _leave(self) -> None:
         """Hand in what there is, so that other workers need not wait for the lease to end."""
-        self._abandon_all()
+        # `run` stops its worker and then cancels. Those sessions end as cancelled, not as lost.
+        cancelling = bool(self.only and self._outbox.playing)
+        for held in self._outbox.held.values():
+            held.stop(abandon=not cancelling)
         if self.connected.is_set():
             with suppress(ApiError):
-                while self._outbox.held:
+                while self._outbox.batch():
                     await self._sync("rest", patience=5)
-                await self._sync("leave", patience=5)
+                if not cancelling:
+                    await self._sync("leave", patience=5)
         for eval_id in list(self._engagements):
             await self._forget(eval_id)

@@ -46,7 +46,7 @@ async def attempted(
         # Raised outside the handler, so that the error with keys in it is not kept as context.
         note = _reason_to_stop(failure, draft, endpoint.retries, retries, repeatable())
         if note is not None:
-            raise _final(http, failure, draft, note)
+            raise _final(http, failure, draft, note, retries)
         await asyncio.sleep(_wait(failure, retries))
         retries += 1
 
@@ -92,9 +92,11 @@ def _wait(error: CallError, retries: int) -> float:
     return longest * random.uniform(0.5, 1.0)
 
 
-def _final(http: Http, error: CallError, draft: Draft, note: str) -> CallError:
+def _final(http: Http, error: CallError, draft: Draft, note: str, retries: int) -> CallError:
     # Hidden before it is shortened: half a key would not be found.
     words = http.redact(str(error), cut=True).split(maxsplit=_MESSAGE_CHARACTERS)
     message = printable(shortened(" ".join(words), _MESSAGE_CHARACTERS))
     partial = None if draft.is_empty else draft.reply(http, complete=False)
-    return CallError(message + note, status=error.status, partial=partial, usage=draft.usage)
+    return CallError(
+        message + note, status=error.status, partial=partial, usage=draft.usage, retries=retries
+    )

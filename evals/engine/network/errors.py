@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from evals.engine.errors import AgentEvalError
-from evals.engine.transcript import Reply, Usage
+from evals.engine.transcript import Reply, Turn, Usage
 
 
 class Retry(Enum):
@@ -17,7 +17,7 @@ class Retry(Enum):
 class CallError(AgentEvalError):
     """`status` is that of a refusal over HTTP; `partial` is what the agent had said by then.
 
-    `usage` is what the call cost, also when nothing was said.
+    `usage` and `retries` are what the call took, also when nothing was said.
     """
 
     code = "call_failed"
@@ -29,6 +29,7 @@ class CallError(AgentEvalError):
         status: int | None = None,
         partial: Reply | None = None,
         usage: Usage | None = None,
+        retries: int = 0,
         retry: Retry = Retry.NEVER,
         wait: float | None = None,
     ) -> None:
@@ -36,5 +37,18 @@ class CallError(AgentEvalError):
         self.status = status
         self.partial = partial
         self.usage = usage or Usage()
+        self.retries = retries
         self.retry = retry
         self.wait = wait  # seconds that the server asked for
+
+    @property
+    def wasted(self) -> Usage:
+        """The tokens that no partial reply accounts for."""
+        return Usage() if self.partial else self.usage
+
+    def turn(self, said: str, user_usage: Usage | None = None) -> Turn:
+        """The turn that failed in this way."""
+        retries = 0 if self.partial else self.retries
+        return Turn(
+            said=said, reply=self.partial, user_usage=user_usage or Usage(), retries=retries
+        )

@@ -19,6 +19,7 @@ def check_coherence(spec: "Spec") -> None:
     _check_scenarios(spec)
     shortest = min(spec.scenarios, key=lambda scenario: scenario.turn_cap)
     _check_turns(spec.checks, shortest)
+    _check_tools(spec.checks, spec)
     total = sum(slot.sessions for slot in spec.slots)
     if total > limits.SESSIONS:
         raise Wrong(f"has {total:,} sessions, above the limit of {limits.SESSIONS:,}", "plan")
@@ -43,6 +44,7 @@ def _check_scenarios(spec: "Spec") -> None:
                 if identity in shared:
                     raise Wrong("repeats a rule that the spec gives to every scenario", *path)
             _check_turns(scenario.checks, scenario)
+            _check_tools(scenario.checks, spec)
             if scenario.inputs and spec.target.kind != "dify":
                 raise Wrong(f"is for a target of kind dify, not {spec.target.kind}", "inputs")
             check_no_key(scenario.inputs, "inputs")
@@ -56,6 +58,13 @@ def _check_turns(checks: list[Check], scenario: Scenario) -> None:
             most = counted(scenario.turn_cap, "turn")
             message = f"never comes: the scenario “{scenario.name}” has at most {most}"
             raise Wrong(message, "checks", index, "turn")
+
+
+def _check_tools(checks: list[Check], spec: "Spec") -> None:
+    for index, check in enumerate(checks):
+        if spec.target.kind == "a2a" and check.kind in ("tool_called", "tool_not_called"):
+            message = "would prove nothing: a target of kind a2a does not report its tool calls"
+            raise Wrong(message, "checks", index, check.kind)
 
 
 def _check_models(spec: "Spec") -> None:

@@ -10,6 +10,7 @@ from evals.engine.state import State
 from evals.models import Evaluation, Session
 from evals.services.evaluations import fail_evaluation
 from tasks.models import Cron, Task
+from tasks.services.leases import grace
 from tasks.services.queue import claim_tasks, held_tasks, requeue
 
 
@@ -54,24 +55,25 @@ def _helping(task: Task, cron_id: str, at: datetime) -> Task:
 def decline(
     *, cron: Cron, reasons: Mapping[UUID, str], evaluations: Sequence[Evaluation], at: datetime
 ) -> None:
-    """Note what the worker cannot run. An evaluation that no live worker can begin fails."""
+    """Note what the worker cannot run. An evaluation that no live worker can run fails."""
     noted = {str(evaluation_id): reason for evaluation_id, reason in reasons.items()}
     if noted != cron.declined:
         cron.declined = noted
         Cron.objects.filter(pk=cron.pk).update(declined=noted)
         requeue(tasks=held_tasks(cron.pk).filter(evaluation__in=reasons), at=at)
     for evaluation in evaluations:
-        if evaluation.pk in reasons and _nobody_can_begin(evaluation, at):
+        if evaluation.pk in reasons and _nobody_can_run(evaluation, at):
             fail_evaluation(evaluation_id=evaluation.pk, reason=reasons[evaluation.pk], at=at)
 
 
-def _nobody_can_begin(evaluation: Evaluation, at: datetime) -> bool:
+def _nobody_can_run(evaluation: Evaluation, at: datetime) -> bool:
     if evaluation.reserved_for:
         return True
     able = Cron.objects.filter(lease_expires_at__gt=at, draining=False, shared=True)
     if evaluation.runner == Evaluation.Runner.BUILTIN:
         able = able.filter(kind=Cron.Kind.BUILTIN)
-    return not (
-        able.filter(~Q(declined__has_key=str(evaluation.pk))).exists()
-        or Session.objects.filter(evaluation=evaluation).exists()
-    )
+    if able.filter(~Q(declined__has_key=str(evaluation.pk))).exists():
+        return False
+    # A worker that has run its sessions had the keys, and may only be restarting.
+    quiet = bool(evaluation.active_at and evaluation.active_at + grace() <= at)
+    return quiet or not Session.objects.filter(evaluation=evaluation).exists()

@@ -103,6 +103,7 @@ def test_ctrl_c_cancels_and_keeps_finished_sessions(platform):
         assert process.wait(60) == 130
     report = json.loads((platform.folder / "out.json").read_text())
     assert (report["status"], report["sessions"]["passed"]) == ("cancelled", 2)
+    assert report["sessions"]["lost"] == 0
 
 
 def test_after_a_crash_resume_repeats_nothing_and_totals_cover_the_whole(platform):

@@ -185,3 +185,13 @@ def test_a_reserved_evaluation_is_for_its_own_worker_alone(sync, api):
 
 def test_built_in_workers_leave_an_evaluation_for_agents_alone(sync):
     assert sync(started(runner="agent"))["tasks"] == []
+
+
+def test_a_begun_evaluation_that_nobody_has_the_keys_for_fails_after_two_leases(sync, clock):
+    evaluation = started(plan={"sessions": 9, "concurrency": 1})
+    (session_id,) = ids(sync(evaluation))
+    sync(updates=[played(session_id)], mode="leave")
+    for second, status in ((599, "executing"), (600, "failed")):
+        clock.move_to(after(seconds=second))
+        sync(cron_id="w2", declined={str(evaluation.pk): "The key is missing."})
+        assert Evaluation.objects.get().status == status

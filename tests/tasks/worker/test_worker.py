@@ -14,7 +14,7 @@ from evals.engine.limits import MB
 from evals.models import Evaluation, Message, Session
 from evals.services.evaluations import cancel_evaluation
 from tasks.models import Task
-from tasks.worker.api import Api
+from tasks.worker.api import Api, ApiError
 from tasks.worker.worker import Worker
 from tests.support.servers import CUT, STALL, Response, Server, openai_server
 from tests.support.world import GOOD, spec_data, started
@@ -140,3 +140,12 @@ def test_a_rate_limit_holds_back_every_turn(link):
     arrivals = sorted(request.at - start.timestamp() for request in target.requests)
     assert len(arrivals) == 8
     assert all(arrival >= 0.2 * position for position, arrival in enumerate(arrivals))
+
+
+def test_a_server_that_is_not_ours_is_named():
+    async def scenario():
+        async with Api(server.url, "key") as api:
+            await Worker(api, cron_id="w1", environment=Environment.open()).step()
+
+    with Server(lambda request: {"ok": True}) as server, pytest.raises(ApiError, match="not as"):
+        asyncio.run(scenario())
