@@ -12,6 +12,7 @@ from audits.gate.methods.table import METHOD_KEYS, build_check, is_method, metho
 _SHELLS = {"bash", "sh", "shell", "zsh", "console"}
 _DATA = {"", "yaml", "yml", "text", "txt"}
 _COMMAND_METHODS = {"command-check", "behavior-check"}
+_CHECK_KEY = re.compile("(?:target|pattern|command):")
 _LABEL = re.compile(r"[\s*`_\d.)]*([a-z]+([-_ ])check)\b(.*)", re.IGNORECASE)
 
 
@@ -54,7 +55,13 @@ def _checks_of(group: _Group) -> list[Check]:
         # Beside a script, plain text such as `Result: ok` is a sample of its output.
         keyed = [fence for fence in keyed if fence.language not in ("text", "txt")]
     if keyed:
-        return [_keyed_check(fence, group) for fence in keyed]
+        checks = [_keyed_check(fence, group) for fence in keyed]
+        checks[0].warnings += tuple(
+            f"the script on line {fence.line} is not run; put `### command-check` above it"
+            for fence in scripts
+            if fence not in keyed
+        )
+        return checks
     scripts = scripts or [fence for fence in group.fences[:1] if not fence.language]
     if scripts and group.method in _COMMAND_METHODS:
         return [_script_check(fence, group.method) for fence in scripts]
@@ -66,7 +73,9 @@ def _checks_of(group: _Group) -> list[Check]:
 
 
 def _holds_keys(fence: Fence) -> bool:
-    lines = (text.strip() for text in fence.lines)
+    lines = [text.strip() for text in fence.lines]
+    if fence.language in _DATA and any(map(_CHECK_KEY.match, lines)):
+        return True
     first = next((text for text in lines if text and not text.startswith("#")), "")
     key = KEY_LINE.match(first)
     if key is None or " " in key[1]:

@@ -1,5 +1,6 @@
 """From the text of a case file, in either dialect, to a Case."""
 
+import re
 from collections import defaultdict
 from pathlib import PurePosixPath
 
@@ -15,6 +16,8 @@ from evals.engine.text import storable
 
 _STATUSES = {"active": "active", "draft": "draft", "retired": "retired"}
 _LEVELS = {"presence": False, "structural": False, "behavioral": True, "behavioural": True}
+# Round a heading's name, as in "**2. Verification Method (server):**"
+_NUMBERING = re.compile(r"^[*\d.) ]+|(?:[*:：\d ]|\([^()]*\)){1,50}$")
 _SECTIONS = {
     "what_this_tests": "about",
     "precondition": "precondition",
@@ -66,7 +69,7 @@ def _sections(lines: list[Line]) -> dict[str, list[Line]]:
     sections: dict[str, list[Line]] = defaultdict(list)
     name, level = "", 0
     for line in lines:
-        known = _SECTIONS.get(normal(line.title.strip("*:： "))) if line.level else None
+        known = _SECTIONS.get(normal(_NUMBERING.sub("", line.title))) if line.level else None
         # A method's heading belongs to the section even if it was written a level too high.
         ends = 0 < line.level <= level and not line.title.lower().endswith("-check")
         if known or ends:

@@ -19,7 +19,10 @@ _COLUMNS = {
     "method": ("method", "verification_method"),
 }
 _COLUMN_OF = {name: column for column, names in _COLUMNS.items() for name in names}
-_RETIRED = re.compile(r"\W*retired\b|.*\bretired\W*$|.*(已退役|已停用|已废弃)", re.IGNORECASE)
+_RETIRED = re.compile(
+    r"\W*retired\b|(?!.*\b(?:not|non|and|active)\b).*\bretired\W*$|.*(已退役|已停用|已废弃)",
+    re.IGNORECASE,
+)
 _LINK = re.compile(r"\[([^\[\]]*)\]\(([^()\s]*)\)")
 _ID = re.compile(r"\w[\w.-]*")
 _USUAL_ID = re.compile(r"eval[-_]\d[\w.-]*", re.IGNORECASE)
@@ -90,6 +93,7 @@ def read_index(texts: Sequence[str], *, known: Collection[str] = ()) -> Index:
     """`known` holds the names of the case files, in lower case, which tell an id from prose."""
     index, lines = Index(), outline(texts)
     retired_level = place = 0
+    in_prose: set[str] = set()
     while place < len(lines):
         line, taken = lines[place], 1
         if line.kind == "heading":
@@ -99,10 +103,13 @@ def read_index(texts: Sequence[str], *, known: Collection[str] = ()) -> Index:
             taken = len(table)
             _read_table(index, table, known, retired=bool(retired_level))
         elif line.kind == "text" and retired_level:
-            index.retired.update(name.lower() for name in _ids(_lead(line.text), known))
+            named = index.retired if BULLET.match(line.text) else in_prose
+            named.update(name.lower() for name in _ids(_lead(line.text), known))
         elif line.kind == "text" and BULLET.match(line.text):
             _read_bullet(index, lines, place, known)
         place += taken
+    # "EVAL-7 replaces these" must not switch off a case that is listed as active.
+    index.retired.update(name for name in in_prose if not index.row_for([name]))
     return index
 
 

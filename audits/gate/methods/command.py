@@ -10,6 +10,7 @@ from audits.gate.git import tracked_contents
 from audits.gate.methods.base import Check, Context
 from audits.gate.methods.process import Finished, run_command
 from audits.gate.results import Evidence, Outcome
+from evals.engine.errors import InvalidInput
 
 DEFAULT_SECONDS = 300
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -21,7 +22,7 @@ _EXPECTATIONS = {"exit_0": None, "contains": True, "found": True, "not_found": F
 class CommandCheck(Check):
     keys = (
         *("command", "expect_exit", "expect_output", "timeout", "inputs", "match"),
-        *("target", "pattern", "expect", "positive_control", "negative_control"),
+        *("target", "pattern", "expect"),
     )
     acts = True
 
@@ -38,7 +39,7 @@ class CommandCheck(Check):
         elif not self.command:
             self.script = fields.text("target")
             self.command = fields.text("pattern", "target", comments=False)
-        if not self.command.strip():
+        if all(line.strip()[:1] in ("", "#") for line in self.command.split("\n")):
             raise fields.error("command", "is missing")
         self.exit = _exit_code(fields)
         self.seconds = _seconds(fields)
@@ -92,9 +93,13 @@ class CommandCheck(Check):
 
 def _readings(text: str, fields: Fields, flat: bool) -> list[Pattern]:
     match = fields.choice("match", {"literal": "literal", "regex": "regex"}, "")
-    regex = None if match == "literal" or (flat and not match) else regex_reading(text)
-    if regex and match == "regex":
-        return [regex]
+    if match == "regex":
+        try:
+            return [Pattern.regex(text)]
+        except InvalidInput as error:
+            key = "expect_output" if "expect_output" in fields else "pattern"
+            raise fields.error(key, str(error)) from error
+    regex = None if match or flat else regex_reading(text)
     return [Pattern.literal(text), *([regex] if regex else [])]
 
 

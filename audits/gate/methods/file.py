@@ -34,8 +34,7 @@ class FileCheck(TextCheck):
             return super().run(context)
         selection = self.selection(context)
         present = selection.folders or selection.paths
-        if self.wanted and (selection.missing or not present):
-            absent = ", ".join(selection.missing) or self.target
+        if self.wanted and (absent := ", ".join(self._absent(context))):
             return Outcome("fail", "not_exists", f"{absent} does not exist")
         if not present:
             return Outcome("pass", "not_exists", f"{self.target} does not exist")
@@ -43,6 +42,13 @@ class FileCheck(TextCheck):
         return Outcome(
             "pass" if self.wanted else "fail", "exists", f"{present[0]} exists", evidence
         )
+
+    def _absent(self, context: Context) -> list[str]:
+        """Each target of a list on its own, or one that exists would vouch for the others."""
+        selections = {target: context.select([target], self.exclude) for target in self.targets}
+        return [
+            target for target, found in selections.items() if not (found.paths or found.folders)
+        ]
 
     def look(self, context: Context, selection: Selection) -> Outcome:
         if self.phrase:

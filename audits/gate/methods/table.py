@@ -1,5 +1,6 @@
 """The verification methods. A new one is a file with a Check, and a line here."""
 
+import re
 from importlib import import_module
 
 from audits.gate.cases.fields import Fields, InvalidCase, normal
@@ -18,6 +19,7 @@ METHODS = {
 }
 METHOD_KEYS = ("method", "verification_method")
 _REMARKS = ("name", "description", "note")
+_EXPECTATION = re.compile("expect|should|must|assert|not_")
 
 
 def method_name(text: str) -> str:
@@ -40,6 +42,10 @@ def build_check(
     kind: type[Check] = getattr(import_module(f"audits.gate.methods.{module}"), name)
     fields.aside = {*METHOD_KEYS, *_REMARKS, *(_FRONTMATTER if in_frontmatter else ())}
     unknown = fields.unknown({*kind.keys, *fields.aside}) if kind.keys else []
+    # A frontmatter may hold anything, so there it matters only where `expect` is left to default.
+    if not (in_frontmatter and "expect" in fields):
+        for key in filter(_EXPECTATION.match, unknown):
+            raise fields.error(key, f"is not a key of {method}, so it would not be checked")
     check = kind(fields, flat=flat)
     check.method = method
     if in_frontmatter:

@@ -25,6 +25,8 @@ class TextCheck(Check):
         if not self.targets:
             raise fields.error("target", "is missing")
         self.exclude = fields.items("exclude")
+        if "expect" in fields:
+            fields.required("expect")
         self.wanted = fields.choice("expect", _EXPECTATIONS, True)
         self.target = ", ".join(self.targets)
         self.expected = self.words[not self.wanted]

@@ -193,3 +193,43 @@ def test_any_text_gives_checks_or_a_problem_on_one_of_its_lines(extra, place):
     case = read_case(text, file="c.md")
     assert bool(case.checks) != bool(case.problem)
     assert not case.problem or 1 <= case.problem.line <= text.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("method", "block", "cause"),
+    [
+        ("grep-check", "target: a.txt\npattern: hello\nshould: not_found", "`should` is not a key"),
+        ("grep-check", "target: a.txt\npattern: hello\nexpect:", "`expect` is empty"),
+        ("grep-check", f"{GREP}\n```\n```\nIn file: a.txt\npattern: bye", "`target` is missing"),
+        ("command-check", "command: echo hi\nexpect_stdout: bye", "`expect_stdout` is not a key"),
+        ("command-check", "command: |\n  # to be written", "`command` is missing"),
+        ("command-check", "command: echo\nexpect: not_found\npattern: a(\nmatch: regex", "regex"),
+    ],
+)
+def test_a_case_never_passes_by_leaving_part_of_itself_unchecked(repo, method, block, cause):
+    repo.write("a.txt", "hello")
+    repo.case(method, block)
+    failure = repo.gate().failure
+    assert (failure["actual"], cause in failure["reason"]) == ("invalid_case", True), failure
+
+
+def test_a_flat_case_may_describe_what_it_expects_only_beside_expect(repo):
+    repo.write("a.txt", "hello")
+    front = "method: grep-check\ntarget: a.txt\npattern: hello\nexpected-result: it is gone"
+    repo.flat(front, "EVAL-1")
+    repo.flat(f"{front}\nexpect: found", "EVAL-2")
+    assert repo.gate().results == {"EVAL-1": "fail", "EVAL-2": "pass"}
+
+
+@pytest.mark.parametrize("title", ["Verification Method 2", "**2. Verification Method (docs):**"])
+def test_a_second_verification_section_must_hold_too(repo, title):
+    repo.write("a.txt", "hello")
+    more = f"## {title}\n\n### file-check\n\n```\ntarget: gone.txt\n```"
+    repo.case("grep-check", GREP, recovery=more)
+    assert repo.gate().failure["actual"] == "not_exists"
+
+
+def test_a_script_that_is_not_run_gets_a_warning(repo):
+    repo.write("a.txt", "hello")
+    repo.case("grep-check", f"{GREP}\n```\n\n```bash\nexit 1")
+    assert "the script on line 20 is not run" in repo.gate().warnings

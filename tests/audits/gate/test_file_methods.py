@@ -187,3 +187,11 @@ def test_text_is_no_evidence_of_behaviour(repo):
     ran = repo.gate()
     assert ran.results == {"c1": "fail", "c2": "pass"}
     assert ran.failure["actual"] == "insufficient_evidence"
+
+
+def test_every_target_of_a_list_must_exist(repo):
+    repo.write("README.md")
+    repo.case("file-check", "target: [README.md, docs/*.md]")
+    assert repo.gate().failure["reason"] == "docs/*.md does not exist"
+    repo.write("docs/a.md")
+    assert repo.gate().only["result"] == "pass"

@@ -133,3 +133,16 @@ def test_a_result_written_into_any_index_is_read_back_and_settles(lines, end, su
     prose = [line for line in before.splitlines() if b"|" not in line and line[:1] not in b" *-"]
     remaining = iter(after.splitlines())
     assert all(line in remaining for line in prose)
+
+
+@pytest.mark.parametrize(
+    ("text", "retired"),
+    [
+        ("## Active (not retired)\n\n- EVAL-1: a", set()),
+        ("# Cases, live and retired\n\n- EVAL-1: a", set()),
+        ("## Cases that we retired\n\n- EVAL-1: a", {"eval-1"}),
+        ("- EVAL-1: a\n## Retired\nEVAL-2 / EVAL-3 are old.\nEVAL-1 is new.", {"eval-2", "eval-3"}),
+    ],
+)
+def test_a_case_that_is_listed_as_active_is_not_retired_in_passing(text, retired):
+    assert read_index(text.split("\n")).retired == retired
