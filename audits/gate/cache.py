@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,15 @@ def default_folder(root: Path, environ: Mapping[str, str]) -> Path:
 
         base = user_cache_path("agenteval")
     return base / "gate" / hashlib.sha256(bytes(root)).hexdigest()[:16]
+
+
+@cache
+def code_digest(package: Path = Path(__file__).parent) -> str:
+    """Stands for the code that decides a result. CI installs commits, which share a version."""
+    files = (
+        file for part in ("cases", "files", "methods") for file in package.glob(f"{part}/*.py")
+    )
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files)))).hexdigest()
 
 
 @dataclass

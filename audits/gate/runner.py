@@ -5,13 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-from audits.gate.cache import Cache
+from audits.gate.cache import Cache, code_digest
 from audits.gate.cases.case import Case
 from audits.gate.cases.fields import InvalidCase
 from audits.gate.methods.base import Check, Context
 from audits.gate.results import INVALID_CASE, CaseResult, Evidence, Outcome
 from evals.engine.errors import AgentEvalError
 from evals.engine.version import VERSION
+
+# A case's own recovery action is for a broken rule, and these failures have not shown one.
+_REPAIRS = {
+    "missing_key": "Set the variable for the step that runs the gate.",
+    "session_error": "Check that the target and any models answer, then run the gate again.",
+}
 
 
 @dataclass
@@ -80,7 +86,8 @@ def _from_cache(job: _Job, context: Context, cache: Cache) -> Outcome | None:
     fingerprints = [check.fingerprint(context) for check in job.case.checks]
     if None in fingerprints:
         return None
-    job.digest = hashlib.sha256(repr([VERSION, job.case.text, fingerprints]).encode()).hexdigest()
+    read = [VERSION, code_digest(), job.case.text, fingerprints]
+    job.digest = hashlib.sha256(repr(read).encode()).hexdigest()
     outcome = cache.outcome(job.case.key, job.digest)
     job.cached = outcome is not None
     return outcome
@@ -135,7 +142,7 @@ def _result(job: _Job) -> CaseResult:
         outcome = replace(outcome, target=first.target, expected=outcome.expected or first.expected)
     if case.status == "draft" and not case.acts and not case.problem:
         outcome = _as_draft(outcome)
-    repair = f"Correct {case.file}." if case.problem else ""
+    repair = f"Correct {case.file}." if case.problem else _REPAIRS.get(outcome.actual, "")
     return CaseResult(
         id=case.id,
         file=case.file,

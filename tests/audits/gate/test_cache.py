@@ -1,6 +1,10 @@
 import os
+import shutil
 
 import pytest
+
+from audits.gate.cache import code_digest
+from tests.audits.gate.repository import PROJECT
 
 COUNTED = "command: echo x >> ../runs; grep -q good src/a.txt"
 
@@ -82,3 +86,12 @@ def test_without_a_history_the_index_gives_the_trend(repo):
     repo.grep("a.txt", "good")
     repo.gate("--no-cache")
     assert "still failing" in repo.gate("--no-cache").err
+
+
+def test_another_commit_of_the_same_version_reuses_nothing(repo, tmp_path, monkeypatch):
+    repo.case("file-check", "target: .evals/cases")
+    copy = shutil.copytree(PROJECT / "audits/gate", tmp_path / "gate")
+    monkeypatch.setattr("audits.gate.runner.code_digest", lambda: code_digest.__wrapped__(copy))
+    assert [repo.gate().only["cached"] for _ in range(2)] == [False, True]
+    (copy / "methods/file.py").write_text("# mended")
+    assert repo.gate().only["cached"] is False

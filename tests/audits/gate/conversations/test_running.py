@@ -100,7 +100,9 @@ def test_a_criterion_is_judged_and_only_then_needs_the_judge_s_key(repo, agent):
         write(repo, agent.url, models=models)
         assert repo.gate().only["result"] == "pass"
         write(repo, agent.url, models=models, scenario={"turns": ["Hi"], "criteria": ["Is kind"]})
-        assert repo.gate().failure["actual"] == "missing_key"
+        failure = repo.gate().failure
+        assert failure["actual"] == "missing_key"
+        assert failure["recovery_action"].startswith("Set the variable")
         repo.setenv(JUDGE_KEY=KEY)
         ran = repo.gate()
     assert "Quote, which is in no reply: Go away\n    Why: Curt." in ran.err
