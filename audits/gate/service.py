@@ -11,7 +11,7 @@ from time import perf_counter
 from audits.gate.cache import Cache
 from audits.gate.cases.case import CASES, EVALS, INDEX, Case
 from audits.gate.cases.suite import chosen, load_suite
-from audits.gate.git import ask_git, commit_only
+from audits.gate.git import ask_git, commit_only, run_git
 from audits.gate.index.updating import Listed, update_index
 from audits.gate.learnings.bar import Bar
 from audits.gate.methods.base import Context
@@ -72,10 +72,8 @@ def run_gate(request: Request, *, environ: Mapping[str, str], now: datetime) -> 
         with as_warning(run, "the regressions were not logged"):
             log_regressions(root, run=run)
     if request.commit and run.created:
-        listed = "\n".join(f"{case.id}: {case.pattern_key}" for case in run.created)
-        message = f"Add {counted(len(run.created), 'eval case')}\n\n{listed}"
         with as_warning(run, "the new cases were not committed"):
-            commit_only(root, paths=[*(case.file for case in run.created), INDEX], message=message)
+            _commit(root, run)
     run.seconds = perf_counter() - started
     return run
 
@@ -96,6 +94,20 @@ def _create(request: Request, context: Context, run: GateRun) -> None:
         )
     create_cases(new_cases, context=context, run=run)
     context.refresh()
+
+
+def _commit(root: Path, run: GateRun) -> None:
+    listed = "\n".join(f"{case.id}: {case.pattern_key}" for case in run.created)
+    message = f"Add {counted(len(run.created), 'eval case')}\n\n{listed}"
+    commit_only(root, paths=[*(case.file for case in run.created), INDEX], message=message)
+    committed = set(run_git(root, "ls-tree", "-rz", "--name-only", "HEAD", CASES).split("\0"))
+    suite = load_suite(root)
+    for case in suite.cases:
+        if case.file not in committed and case.file != INDEX and suite.index.row_for(case.names):
+            run.warnings.append(
+                f"the committed index lists {case.id}; commit {case.file} too, "
+                "or the gate will fail in other checkouts"
+            )
 
 
 def _run(request: Request, context: Context, run: GateRun) -> None:

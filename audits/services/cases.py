@@ -4,8 +4,10 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from django.db.models import Count, Q
 from django.utils.translation import gettext as _
 
+from audits.statistics import Counts, only_in_slots
 from evals.engine import dive
 from evals.engine.errors import Conflict
 from evals.engine.severity import rank
@@ -71,15 +73,17 @@ def _new_case(finding: Finding) -> "NewCase":
 
     origin, result = _origin(finding)
     replayed = result.repro_rate if result and result.repro_rate.tried else None
+    by_slot = _planned_counts(finding)
     history = [f"From finding {finding.ref} of the evaluation {finding.evaluation_id}."]
     return case_for(
         Fault(
             spec=finding.evaluation.spec,
             rule=origin.rule,
             repro=dive.repro_scenario(origin, result),
-            rate=replayed or _planned_rate(finding),
+            rate=replayed or _rate(by_slot),
             measured_on="replay" if replayed else "planned session",
             source=str(finding.pk),
+            only_in_slots=only_in_slots(by_slot),
             history=[*history, result.note if result else "No deep dive has shrunk it."],
             stored_keys=_stored_keys(finding.evaluation),
         )
@@ -98,15 +102,29 @@ def _origin(finding: Finding) -> tuple[dive.Origin, dive.DiveResult | None]:
     return origin, dive.DiveResult(**finding.dive_result) if finding.dive_result else None
 
 
-def _planned_rate(finding: Finding) -> dive.Tally:
-    statuses = RuleResult.objects.filter(
-        session__evaluation=finding.evaluation_id,
-        session__kind=Session.Kind.PLANNED,
-        session__counted=True,
-        session__scenario_index=finding.scenario_index,
-        rule_id=finding.rule_id,
-    ).values_list("status", flat=True)
-    return dive.Tally.of([status == "violated" for status in statuses if status != "unclear"])
+def _planned_counts(finding: Finding) -> dict[int, Counts]:
+    """How often planned sessions kept and broke the finding's rule, by the slot's index."""
+    rows = (
+        RuleResult.objects.filter(
+            session__evaluation=finding.evaluation_id,
+            session__kind=Session.Kind.PLANNED,
+            session__counted=True,
+            session__scenario_index=finding.scenario_index,
+            rule_id=finding.rule_id,
+        )
+        .order_by()
+        .values_list("session__slot__index")
+        .annotate(
+            met=Count("pk", filter=Q(status=RuleResult.Status.MET)),
+            violated=Count("pk", filter=Q(status=RuleResult.Status.VIOLATED)),
+        )
+    )
+    return {slot: (met, violated) for slot, met, violated in rows}
+
+
+def _rate(by_slot: dict[int, Counts]) -> dive.Tally:
+    met, violated = (sum(counts[side] for counts in by_slot.values()) for side in (0, 1))
+    return dive.Tally.of([True] * violated + [False] * met)
 
 
 def _stored_keys(evaluation: Evaluation) -> dict[Role, str]:

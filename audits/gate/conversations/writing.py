@@ -30,6 +30,7 @@ class Fault:
     rate: Tally
     measured_on: str  # what `rate` counts: "replay" or "planned session"
     source: str = ""
+    only_in_slots: list[int] = field(default_factory=list)  # from 0; empty if it showed in all
     history: list[str] = field(default_factory=list)
     stored_keys: Mapping[Role, str] = field(default_factory=dict, repr=False)
 
@@ -60,6 +61,17 @@ def case_for(fault: Fault) -> NewCase:
         needs=[f"{variable}: {meaning}" for variable, meaning in needs.items()],
         trusted=True,
         doubt=_NO_JUDGE if fault.repro.criteria and "models" not in block else "",
+        caveat=_caveat(fault.only_in_slots),
+    )
+
+
+def _caveat(slots: list[int]) -> str:
+    if not slots:
+        return ""
+    named = ", ".join(str(slot + 1) for slot in slots[:10]) + ", …" * (len(slots) > 10)
+    return (
+        f"The fault showed only in some slots ({named}). If it depends on the time, "
+        "this case can pass while the fault is still there."
     )
 
 

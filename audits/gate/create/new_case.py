@@ -34,6 +34,7 @@ class NewCase:
     needs: list[str] = field(default_factory=list)
     trusted: bool = False
     doubt: str = ""
+    caveat: str = ""  # what a pass of this case does not prove
 
     def text(self, *, case_id: str, today: date, draft: bool) -> str:
         front = {
@@ -49,6 +50,7 @@ class NewCase:
         block = _lines(self.block)
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
         notes = [*self.background[:20], *(f"Needs the variable {each}." for each in self.needs)]
+        notes += [self.caveat] * bool(self.caveat)
         notes += [f"A draft: {self.doubt}."] * bool(self.doubt)
         background = "".join(f"\n- {plain(note, 300)}" for note in notes)
         return f"""\

@@ -1,6 +1,7 @@
 """From a recommended action, in prose, to the check that comes closest to it."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -50,10 +51,13 @@ _COMMAND = re.compile(
 )
 
 
-def propose(candidate: Candidate, root: Path) -> NewCase:
+def propose(candidate: Candidate, root: Path, *, stated_in: Sequence[str] = ()) -> NewCase:
+    """`stated_in` are more paths that quote the rule, which a search must leave out."""
     rule = rule_in(candidate.action)
     home = next((name for name in INSTRUCTION_FILES if (root / name).is_file()), "AGENTS.md")
     method, block = _check_for(rule, candidate.related_files, home)
+    if "exclude" in block:
+        block["exclude"] += stated_in
     recovery = {
         "grep-check": f"Remove each use that the gate shows. The rule: {rule}",
         "file-check": f"Restore {block.get('target')}. The rule: {rule}",

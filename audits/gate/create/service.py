@@ -35,6 +35,8 @@ def cases_from_candidates(
         if not entries:
             run.warnings.append(f"no learnings in {path or LEARNINGS} to create cases from")
         payload = aggregate(entries, bar=bar, source=run.source, today=run.started_at.date())
+    source = path.resolve() if path else root
+    stated_in = [f"./{source.relative_to(root).as_posix()}"] if root in source.parents else []
     proposed = []
     for candidate in candidates_in(payload, run.not_created):
         if not candidate.severity:
@@ -45,7 +47,7 @@ def cases_from_candidates(
             if entry.id in candidate.sources or entry.pattern_key == candidate.pattern_key
             for file in entry.files
         ]
-        proposed.append(propose(replace(candidate, related_files=files), root))
+        proposed.append(propose(replace(candidate, related_files=files), root, stated_in=stated_in))
     return proposed
 
 
@@ -56,6 +58,8 @@ def create_cases(new_cases: Iterable[NewCase], *, context: Context, run: GateRun
         raise InvalidInput(f"{CASES} is a link; new cases are written only inside .evals/")
     suite = load_suite(root)
     owners = {case.pattern_key: case.id for case in [*suite.retired, *suite.cases]}
+    for key in run.not_created.keys() & owners.keys():
+        run.not_created[key] = f"{owners[key]} covers it"
     taken = suite.names | suite.index.retired
     planned: list[tuple[NewCase, Case]] = []
     for new in new_cases:
@@ -82,6 +86,7 @@ def create_cases(new_cases: Iterable[NewCase], *, context: Context, run: GateRun
             CreatedCase(case.id, case.file, new.pattern_key, new.rule, new.method, source, reason)
         )
         run.warnings += [f"{case.id} needs the variable {each}" for each in new.needs]
+        run.warnings += [f"{case.id}: {new.caveat}"] * bool(new.caveat)
         rows.append(Listed.of(case))
     if rows:
         update_index(root, cases=rows, known=suite.names)

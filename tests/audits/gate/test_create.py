@@ -151,3 +151,27 @@ def test_an_unknown_priority_is_medium_with_a_warning(repo):
     ran = create(repo, wide, unknown, mode="both")
     assert [case["severity"] for case in ran.cases.values()] == ["high", "medium"]
     assert ran.warnings == "b has no known priority, so it is medium"
+
+
+def test_a_payload_in_the_repository_does_not_break_the_rule_that_it_quotes(repo):
+    file = repo.write("gaps.json", json.dumps(payload(candidate("Never use `eval(`"))))
+    repo.write("src/app.py", "pass")
+    assert repo.gate("--mode", "both", "--from", file).only["result"] == "pass"
+    repo.write("src/gaps.json", "eval(")
+    assert repo.gate().only["result"] == "fail"
+
+
+def test_a_committed_index_that_lists_an_uncommitted_case_gets_a_warning(repo):
+    repo.case("file-check", "target: .evals", "old")
+    repo.commit_all()
+    repo.case("file-check", "target: .evals", "mine")
+    ran = create(repo, candidate("Be brief"), mode="both", flags=["--commit"])
+    (warning,) = ran.payload["warnings"]
+    assert "commit .evals/cases/mine.md too" in warning
+
+
+def test_a_pattern_that_has_a_case_is_not_said_to_need_more_recurrences(repo):
+    repo.case("file-check", "target: gone.txt")
+    repo.gate("--log-learnings")
+    (entry,) = repo.gate("--mode", "create").payload["create_results"]["not_created"]
+    assert entry["reason"] == "c1 covers it"
