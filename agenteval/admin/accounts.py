@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold import forms
 from unfold.admin import ModelAdmin
 
+from agenteval.admin.permissions import permission_name, role_name
 from agenteval.services.logins import TooManyAttempts, begin_attempt, forget_attempts
 from agenteval.services.roles import ROLES
 
@@ -40,8 +41,15 @@ admin.site.login_form = LoginForm
 admin.site.unregister([User, Group])
 
 
+class _NamedChoices:
+    def formfield_for_manytomany(self, db_field: Any, *more: Any, **named: Any) -> Any:
+        field = super().formfield_for_manytomany(db_field, *more, **named)  # type: ignore[misc]
+        field.label_from_instance = role_name if db_field.name == "groups" else permission_name
+        return field
+
+
 @admin.register(User)
-class UserAdmin(django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
+class UserAdmin(_NamedChoices, django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
     compressed_fields = False  # the picker of groups needs the whole width
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
@@ -54,7 +62,7 @@ class UserAdmin(django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
 
     @admin.display(description=_("groups"))
     def roles(self, user: User) -> str:
-        return ", ".join(group.name for group in user.groups.all())
+        return ", ".join(map(role_name, user.groups.all()))
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         obj.is_staff |= not change  # the admin is all that a user can log in to
@@ -62,10 +70,18 @@ class UserAdmin(django_admin.UserAdmin[User], ModelAdmin):  # type: ignore[misc]
 
 
 @admin.register(Group)
-class GroupAdmin(django_admin.GroupAdmin, ModelAdmin):  # type: ignore[misc]
+class GroupAdmin(_NamedChoices, django_admin.GroupAdmin, ModelAdmin):  # type: ignore[misc]
     """The three roles are read-only, since `migrate` would undo a change."""
 
     compressed_fields = False
+
+    def get_fields(self, request: HttpRequest, obj: Group | None = None) -> Any:
+        fixed = obj and not self.has_change_permission(request, obj)
+        return ["name", "granted" if fixed else "permissions"]
+
+    @admin.display(description=_("permissions"))
+    def granted(self, group: Group) -> str:
+        return "\n".join(map(permission_name, group.permissions.select_related("content_type")))
 
     def has_change_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:
         return not (obj and obj.name in ROLES) and super().has_change_permission(request, obj)

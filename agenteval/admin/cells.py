@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from evals.engine.text import shortened
+from evals.sentences import translated_rule
 
 Column = Callable[[Any], str]
 
@@ -77,6 +78,10 @@ def badge_column(field: str) -> Column:
 def link_column(field: str) -> Column:
     """For a foreign key. Name it in `list_select_related` too."""
     return _FieldColumn(field, lambda row: link(getattr(row, field)))
+
+
+def rule_column(length: int = 80) -> Column:
+    return _FieldColumn("rule", lambda row: shorten(translated_rule(row.rule), length))
 
 
 def text_column(field: str, length: int = 80) -> Column:

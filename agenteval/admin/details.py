@@ -16,9 +16,11 @@ from agenteval.admin.base import (
     text_column,
     url_of,
 )
+from agenteval.admin.cells import rule_column, shorten
 from agenteval.admin.filters import EvaluationFilter, RecentFilter, SeverityFilter
 from audits.models import Report
 from evals.models import Finding, Message, RuleResult, Slot, Verdict
+from evals.sentences import translated, translated_reasoning
 
 
 class FindingFilter(RecentFilter):
@@ -48,7 +50,7 @@ class MessageAdmin(BigRecordAdmin):
 @admin.register(RuleResult)
 class RuleResultAdmin(BigRecordAdmin):
     list_display = [
-        text_column("rule", 50),
+        rule_column(50),
         badge_column("status"),
         badge_column("severity"),
         text_column("quote", 60),
@@ -58,6 +60,17 @@ class RuleResultAdmin(BigRecordAdmin):
     list_filter = ["status", SeverityFilter, FindingFilter]
     search_fields = ["rule", "quote", "reasoning"]
     ordering = ["-id"]
+    exclude = ["reasoning", "original_reasoning"]
+    readonly_fields = ["why", "originally_why"]
+
+    @admin.display(description=_("reasoning"))
+    def why(self, result: RuleResult) -> str:
+        by_reviewer = result.original_status
+        return result.reasoning if by_reviewer else translated_reasoning(result.reasoning)
+
+    @admin.display(description=_("original reasoning"))
+    def originally_why(self, result: RuleResult) -> str:
+        return translated_reasoning(result.original_reasoning)
 
 
 @admin.register(Verdict)
@@ -67,12 +80,22 @@ class VerdictAdmin(BigRecordAdmin):
         badge_column("severity"),
         link_column("session"),
         "error_source",
-        text_column("error_message"),
+        "short_error",
     ]
     list_select_related = ["session"]
     list_filter = ["outcome", SeverityFilter, "error_source"]
     search_fields = ["error_message", "session__scenario"]
     ordering = ["-session__created_at"]
+    exclude = ["error_message"]
+    readonly_fields = ["error"]
+
+    @admin.display(description=_("error"))
+    def error(self, verdict: Verdict) -> str:
+        return translated(verdict.error_message)
+
+    @admin.display(description=_("error"))
+    def short_error(self, verdict: Verdict) -> str:
+        return shorten(self.error(verdict), 80)
 
 
 @admin.register(Report)

@@ -8,7 +8,7 @@ from django.contrib import admin, messages
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -18,11 +18,11 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from unfold.admin import ModelAdmin
 
-from agenteval.admin.cells import shorten
+from agenteval.admin.cells import shorten, url_of
 from agenteval.admin.views import Crumb, render_page
-from audits.sentences import translated
 from evals.engine.errors import AgentEvalError
 from evals.engine.text import storable
+from evals.sentences import translated
 
 
 class RecordAdmin(ModelAdmin):  # type: ignore[misc]
@@ -110,6 +110,11 @@ class RecordAdmin(ModelAdmin):  # type: ignore[misc]
         name = f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist"
         return [(capfirst(self.opts.verbose_name_plural), reverse(name))]
 
+    def crumbs_in_evaluation(self, record: Any) -> list[Crumb]:
+        [(title, url)] = RecordAdmin.page_crumbs(self, record)
+        home = (shorten(record.evaluation, 40), url_of(record.evaluation))
+        return [home, (title, f"{url}?evaluation={record.evaluation_id}")]
+
     def viewable(self, request: HttpRequest, object_id: str) -> Any:
         if request.method == "POST" or not self.has_view_permission(request):
             raise PermissionDenied
@@ -160,16 +165,29 @@ class AddableAdmin(RecordAdmin):
 
 
 class OpenEndedPaginator(Paginator[Any]):
-    """Counts only as far as the first row after the page that is shown."""
+    """Counts only as far as the first row after the page that is shown.
+
+    The rows before that page are stepped over once, and without their joins.
+    """
 
     template_name = "admin/parts/pagination.html"
     LAST_PAGE = 2000
     shown = 1
 
     @cached_property
-    def count(self) -> int:
+    def _ids(self) -> list[Any]:
         rows: Any = self.object_list
-        return int(rows.order_by().values("pk")[: self.shown * self.per_page + 1].count())
+        start = (self.shown - 1) * self.per_page
+        return list(rows.values_list("pk", flat=True)[start : start + self.per_page + 1])
+
+    @cached_property
+    def count(self) -> int:
+        return (self.shown - 1) * self.per_page + len(self._ids)
+
+    def page(self, number: int | str) -> Page[Any]:
+        rows: Any = self.object_list
+        shown = rows.filter(pk__in=self._ids[: self.per_page])
+        return Page(shown, self.validate_number(number), self)
 
 
 class BigRecordAdmin(RecordAdmin):

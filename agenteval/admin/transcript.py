@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from agenteval.admin.cells import tone_of
 from evals.models import Message, RuleResult
+from evals.sentences import translated_rule
 
 # Of a long text that no rule quotes, this much is shown at each end.
 SHOWN_CHARACTERS = 2_000
@@ -62,7 +63,7 @@ def pieces(text: str, quoting: Sequence[RuleResult], *, whole: bool = False) -> 
     for start, end in pairwise(cuts):
         if over := [result for first, last, result in spans if first <= start < last]:
             worst = min(over, key=lambda result: result.status != "violated")
-            rules = "\n".join(result.rule for result in over)
+            rules = "\n".join(translated_rule(result.rule) for result in over)
             found.append(Piece(text[start:end], tone_of(worst.status), rules))
         else:
             found += [Piece(text[start:end])] if whole else _abridged(text[start:end])

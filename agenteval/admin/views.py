@@ -13,8 +13,8 @@ from django.urls import URLPattern, path
 from django.utils.encoding import iri_to_uri
 from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
 
-from audits.sentences import translated
 from evals.engine.errors import AgentEvalError, NotFound
+from evals.sentences import translated
 
 View = Callable[..., HttpResponse]
 Crumb = tuple[object, str]  # a title and its URL

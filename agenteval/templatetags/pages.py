@@ -7,8 +7,8 @@ from django import template
 from django.db.models import Model
 
 from agenteval.admin import cells, times
-from audits import sentences
 from audits.reporting import wording
+from evals import sentences
 
 register = template.Library()
 register.simple_tag(cells.badge, name="badge")
@@ -22,6 +22,7 @@ register.filter("money", wording.money)
 register.filter("p_value", wording.p_text)
 register.filter("translated", sentences.translated)
 register.filter("reasoning", sentences.translated_reasoning)
+register.filter("rule", sentences.translated_rule)
 
 
 @register.filter

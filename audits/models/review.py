@@ -6,6 +6,7 @@ from django.utils.translation import gettext_lazy as _
 
 from evals.models import Finding, RuleResult, Session
 from evals.models.base import Outcome, Record, Severity
+from evals.sentences import translated_rule
 
 
 class Signed(Record):
@@ -69,7 +70,7 @@ class RuleReview(models.Model):
         ordering = ["id"]
 
     def __str__(self) -> str:
-        return self.rule
+        return translated_rule(self.rule)
 
 
 class FindingReview(Signed):

@@ -6,10 +6,10 @@ from django.utils.translation import gettext as _
 
 from audits.reporting.exits import inconclusive
 from audits.reporting.wording import line, tally
-from audits.sentences import translated
 from audits.services.standings import Standing
 from evals.engine.spec import Model, Scenario
 from evals.models import Evaluation
+from evals.sentences import translated
 from evals.services.respecifying import script_of
 
 _MOST_NAMED = 5

@@ -4,6 +4,7 @@ from django.utils.translation import gettext_lazy as _
 from evals.models.base import Record, Severity
 from evals.models.evaluation import Evaluation
 from evals.models.session import Session
+from evals.sentences import translated_rule
 
 
 class Finding(Record):
@@ -61,7 +62,7 @@ class Finding(Record):
         indexes = [models.Index(fields=["dive_status"]), models.Index(fields=["created_at"])]
 
     def __str__(self) -> str:
-        return f"{self.ref} {self.rule}"
+        return f"{self.ref} {translated_rule(self.rule)}"
 
     @property
     def ref(self) -> str:

@@ -3,6 +3,7 @@ from django.utils.translation import gettext_lazy as _
 
 from evals.models.base import Outcome, Severity
 from evals.models.session import Session
+from evals.sentences import translated_rule
 
 
 class Verdict(models.Model):
@@ -76,4 +77,4 @@ class RuleResult(models.Model):
         constraints = [models.UniqueConstraint(fields=["session", "rule_id"], name="rule_once")]
 
     def __str__(self) -> str:
-        return self.rule
+        return translated_rule(self.rule)

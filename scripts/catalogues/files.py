@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polib
 
+from evals.sentences import GAP
 from scripts.catalogues.marked import Message
 from scripts.catalogues.sources import DOMAINS, ROOT
 
@@ -21,13 +22,13 @@ _METADATA = {
 }
 _HEADERS = {
     "django": "The admin and alerts, translated by a model. Compile with scripts/translations.",
-    "sentences": "What the engine and the gate say, translated by a model. audits/sentences.py\n"
+    "sentences": "What the engine and the gate say, translated by a model. evals/sentences.py\n"
     "explains the gaps. A pattern that staff never see has itself as its translation.\n"
     "Compile with scripts/translations.",
 }
 _PLACEHOLDERS = {
-    "django": re.compile(r"%(?:\(\w+\))?[sd%]|%|\{\w*\}|</?\w+"),
-    "sentences": re.compile(r"\{(\d+)(?::(?:number|own|any|reasoning))?\}"),
+    "django": re.compile(r"(%(?:\(\w+\))?[sd%]|%|\{\w*\}|</?\w+)"),
+    "sentences": GAP,
 }
 
 
@@ -69,9 +70,11 @@ def save(domain: str, catalogue: polib.POFile) -> None:
 
 
 def faults(domain: str, catalogue: polib.POFile) -> Iterator[str]:
-    find = _PLACEHOLDERS[domain].findall
+    def find(text: str) -> set[str]:
+        return {found[1] for found in _PLACEHOLDERS[domain].finditer(text)} - {"%%"}
+
     for entry in catalogue:
         if not (said := translation_of(entry)):
             yield f"{domain}.po has no translation of: {entry.msgid}"
-        elif (set(find(said)) ^ set(find(entry.msgid_plural or entry.msgid))) - {"%%"}:
+        elif find(said) != find(entry.msgid_plural or entry.msgid):
             yield f"{domain}.po has other placeholders in the translation of: {entry.msgid}"

@@ -58,7 +58,9 @@ def sentence_patterns(locale: str) -> set[Message]:
         if not any(map(path.match, _NOT_SHOWN)):
             context = "reasoning" if any(map(path.match, _REASONING)) else ""
             contexts |= {text: contexts.get(text) or context for text in patterns_in(path)}
-    contexts |= dict.fromkeys(unwritten.REASONINGS, "reasoning")
+    contexts |= dict.fromkeys(unwritten.REASONINGS, "reasoning") | dict.fromkeys(
+        unwritten.RULES, "rule"
+    )
     return {Message(text, context=context) for text, context in contexts.items()}
 
 

@@ -1,5 +1,7 @@
 """Patterns that the source does not spell out, so that no extraction can find them."""
 
+from evals.engine.checks.kinds import KINDS
+
 # How sentences are put together, and put after the place that they are about.
 _JOINTS = [
     "{0}.",
@@ -9,6 +11,8 @@ _JOINTS = [
     *("{0} met", "{0} violated", "{0} unclear"),
     *("{0} passed", "{0} failed", "{0} errored", "{0} missed", "{0} running", "{0} not run"),
     "line {0}: {1}",
+    "is larger than the limit of {0} MB",
+    "openai or openclaw",
     "`{0}` {1}",
     "row {0}: {1}",
     "The reply is empty. {0}",
@@ -35,6 +39,7 @@ _QUOTED = [
     "Name or service not known",
     "Network is unreachable",
     "No route to host",
+    "No such file or directory",
     "Temporary failure in name resolution",
     "certificate has expired",
     "self-signed certificate",
@@ -44,6 +49,7 @@ _QUOTED = [
     "did not find expected key",
     "did not find expected node content",
     "did not find expected {0} or {1}",
+    "found a tab character that violates indentation",
     "found character that cannot start any token",
     "found unexpected end of stream",
     "found unknown escape character",
@@ -52,8 +58,15 @@ _QUOTED = [
     "while parsing a block mapping",
     "while parsing a flow mapping",
     "while parsing a flow sequence",
+    "while scanning a plain scalar",
     "while scanning a quoted scalar",
     "while scanning a simple key",
+    "Expecting {0} delimiter",
+    "Expecting property name enclosed in double quotes",
+    "Expecting value",
+    "Invalid control character at",
+    "Unterminated string starting at",
+    "{0} is not valid under any of the given schemas",
     "{0} is a required property",
     "{0} is not of type {1}",
     "{0} is not one of {1}",
@@ -67,3 +80,4 @@ _QUOTED = [
 
 SENTENCES = [*_JOINTS, *_WORDS, *_QUOTED]
 REASONINGS = ["The worker stopped after {0} of the {1} scripted turns."]
+RULES = [*(f"{kind}: {{0}}" for kind in KINDS), "{0} (last turn)", "{0} (turn {1})"]

@@ -15,6 +15,7 @@ from agenteval.admin.cells import shorten
 from audits.models import Alert, Delivery
 from audits.services.alerts.sending import send_again
 from audits.services.alerts.wording import words_of
+from evals.sentences import translated_rule
 
 
 def described(alert: Alert) -> dict[str, Any]:
@@ -44,7 +45,7 @@ class AlertAdmin(RecordAdmin):
 
     @admin.display(description=_("alert"))
     def headline(self, alert: Alert) -> str:
-        rule = f" · {alert.facts['rule']}" if "rule" in alert.facts else ""
+        rule = f" · {translated_rule(alert.facts['rule'])}" if "rule" in alert.facts else ""
         return shorten(words_of(alert)[0] + rule, 120)
 
     @admin.display(description=_("status"))

@@ -3,6 +3,7 @@
 from django.contrib import admin
 
 from agenteval.admin.base import BigRecordAdmin, badge_column, link_column, text_column
+from agenteval.admin.cells import rule_column
 from audits.models import FindingReview, Review, RuleReview
 
 
@@ -18,6 +19,7 @@ class ReviewAdmin(BigRecordAdmin):
         "created_at",
     ]
     list_select_related = ["session"]
+    exclude = ["author"]
     list_filter = ["kind", "outcome"]
     search_fields = ["reason", "author_name", "session__scenario"]
 
@@ -25,7 +27,7 @@ class ReviewAdmin(BigRecordAdmin):
 @admin.register(RuleReview)
 class RuleReviewAdmin(BigRecordAdmin):
     list_display = [
-        text_column("rule"),
+        rule_column(),
         badge_column("original_status"),
         badge_column("status"),
         link_column("review"),
@@ -41,5 +43,6 @@ class RuleReviewAdmin(BigRecordAdmin):
 class FindingReviewAdmin(BigRecordAdmin):
     list_display = [badge_column("status"), link_column("finding"), "author_name", "created_at"]
     list_select_related = ["finding"]
+    exclude = ["author"]
     list_filter = ["status"]
     search_fields = ["author_name", "finding__rule"]

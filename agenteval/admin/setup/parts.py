@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from evals.engine.spec.loading import SpecError
 from evals.engine.spec.problems import KeyPath
 from evals.engine.spec.syntax import read_document
+from evals.sentences import translated
 
 Data = dict[str, Any]
 
@@ -83,7 +84,7 @@ class PlainForm(forms.Form):
     def refuse(self, name: str | None, message: str) -> None:
         """A field's first error is its cause, and any other follows from that."""
         if name is None or name not in self.errors:
-            self.add_error(name, capfirst(message))
+            self.add_error(name, capfirst(translated(message)))
 
     def faults(self) -> Iterator[Fault]:
         for name, messages in self.errors.items():

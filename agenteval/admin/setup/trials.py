@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.translation import gettext as _
 
 from agenteval.admin.base import action
 from agenteval.admin.setup.builder import SpecForm
@@ -25,7 +26,7 @@ _LISTED_SLOTS = 8
 
 @action("setup/test/<str:role>/", name="setup_test", permission=SET_UP)
 def try_endpoint(request: HttpRequest, role: Any) -> HttpResponse:
-    from evals.engine.probing import GREETING, probe_model, probe_target
+    from evals.engine.probing import probe_model, probe_target
 
     if role not in ("target", "judge", "user"):
         raise Http404
@@ -35,7 +36,7 @@ def try_endpoint(request: HttpRequest, role: Any) -> HttpResponse:
     try:
         if endpoint:
             key = key_of(role, endpoint, form.sealed_key)
-            said = storable(request.POST.get("said") or GREETING)
+            said = storable(request.POST.get("said") or _("Hello"))
             probe = context["probe"] = waited_for(
                 probe_target(endpoint, key, text=said)
                 if role == "target"

@@ -1,10 +1,11 @@
 import pytest
-from django.utils import translation
+from django.utils import timezone, translation
 
-from audits.sentences import GAP, translated, translated_reasoning
 from evals.engine.checks import run_checks
 from evals.engine.spec.loading import SpecError, parse_spec
+from evals.engine.spec.syntax import read_document
 from evals.engine.transcript import Reply, Turn
+from evals.sentences import GAP, translated, translated_reasoning, translated_rule
 from scripts.catalogues.files import stored
 from tests.support import world
 
@@ -15,9 +16,13 @@ def in_chinese():
         yield
 
 
+def rules_of(check, turns):
+    scenario = {"name": "a", "turns": ["Hi"] * turns, "checks": [check]}
+    return parse_spec(world.spec_data(scenarios=[scenario])).scenario(0).rules
+
+
 def reasoning_of(check, *replies):
-    scenario = {"name": "a", "turns": ["Hi"] * len(replies), "checks": [check]}
-    rules = parse_spec(world.spec_data(scenarios=[scenario])).scenario(0).rules
+    rules = rules_of(check, len(replies))
     turns = [Turn(said="Hi", reply=Reply(text=text)) for text in replies]
     return run_checks(rules, turns, finished=True)[0].reasoning
 
@@ -53,6 +58,29 @@ def test_a_sentence_is_translated_with_the_sentences_inside_it(english, chinese)
     assert translated(english) == chinese
 
 
+def test_a_time_is_moved_to_the_viewers_zone():
+    with timezone.override("Asia/Shanghai"):
+        said = translated("Waiting for slot 2, due at 2030-01-07 09:20:00 UTC.")
+    assert said == "正在等待时段 2，将于 2030-01-07 17:20:00 开始。"
+
+
+@pytest.mark.parametrize(
+    ("check", "chinese"),
+    [
+        ({"not_contains": "is empty"}, "不得包含：is empty"),
+        ({"contains": "a", "turn": "last"}, "应包含：a（最后一轮）"),
+        ({"max_latency": "2s", "turn": 1}, "耗时上限：2s（第 1 轮）"),
+    ],
+)
+def test_a_checks_label_is_translated(check, chinese):
+    assert translated_rule(rules_of(check, turns=1)[0].label) == chinese
+
+
+@pytest.mark.parametrize("text", ["The reply is empty.", "Says goodbye (last turn)"])
+def test_a_criterion_is_kept(text):
+    assert translated_rule(text) == text
+
+
 def test_english_is_left_alone():
     with translation.override("en"):
         assert translated("Slot 2 owes 1 session.") == "Slot 2 owes 1 session."
@@ -85,8 +113,6 @@ def test_a_judges_own_words_are_kept(words):
     ],
 )
 def test_the_yaml_parsers_words_are_translated_too(text, chinese):
-    from evals.engine.spec.syntax import read_document
-
     with pytest.raises(SpecError) as refusal:
         read_document(text, source="")
     assert translated(refusal.value.problems[0].message).startswith(chinese)
@@ -95,7 +121,7 @@ def test_the_yaml_parsers_words_are_translated_too(text, chinese):
 def test_no_pattern_is_hidden_by_another():
     fillers = {"number": "7", "own": "is empty"}
     for entry in stored("sentences"):
-        if entry.msgstr != entry.msgid:
+        if entry.msgstr != entry.msgid and ":time}" not in entry.msgstr:
             kinds = {gap[1]: gap[2] for gap in GAP.finditer(entry.msgstr)}
             english = GAP.sub(lambda gap, of=kinds: fillers.get(of[gap[1]], "x"), entry.msgid)
             expected = GAP.sub(

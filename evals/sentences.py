@@ -9,6 +9,8 @@ finished sentence is matched against the patterns of the `sentences` catalogue, 
     {0:own}        another of our sentences, or the pattern does not apply
     {0:any}        perhaps another of our sentences
     {0:reasoning}  a rule's reasoning, which may be the judge's own
+    {0:rule}       a rule's label, which may be a user's criterion
+    {0:time}       a time in UTC, to be shown in the viewer's zone
 
 What matches no pattern stays as it is. The result is plain text, to be escaped like any other.
 """
@@ -17,19 +19,21 @@ import gettext
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 from itertools import product
 
 from django.conf import settings
+from django.utils.formats import localize
+from django.utils.timezone import localtime
 from django.utils.translation import get_language, to_locale
 
 DOMAIN = "sentences"
-REASONING = "reasoning"
-GAP = re.compile(r"\{(\d+)(?::(number|own|any|reasoning))?\}")
+GAP = re.compile(r"\{(\d+)(?::(number|own|any|reasoning|rule|time))?\}")
 
 _LONGEST = 8000
-_MOST_LINES = 40
-_MOST_LOOKUPS = 40  # for one line, since a gap that fails sends the search on to other patterns
+_MOST_LINES = 24
+_MOST_LOOKUPS = 16  # for one line, since a gap that fails sends the search on to other patterns
 _MOST_SKIPS = 8
 _NUMBER = re.compile(r"[\d,.]+")
 
@@ -68,7 +72,12 @@ def translated(sentence: object) -> str:
 
 def translated_reasoning(reasoning: str) -> str:
     """Only the sentences of checks and of a failed judging. A judge's own words are kept."""
-    return _translated(reasoning, REASONING)
+    return _translated(reasoning, "reasoning")
+
+
+def translated_rule(label: str) -> str:
+    """Only the label of a check, such as `contains: 30 days`. A criterion is kept."""
+    return _translated(label, "rule")
 
 
 def _translated(text: str, context: str) -> str:
@@ -108,8 +117,17 @@ class _Search:
             return text
         if kind == "number":
             return text if _NUMBER.fullmatch(text) else None
-        said = self.say(text, REASONING if kind == REASONING else "")
+        if kind == "time":
+            return _local_time(text)
+        said = self.say(text, "" if kind in ("own", "any") else kind)
         return said if kind == "own" else said or text
+
+
+def _local_time(text: str) -> str | None:
+    try:
+        return str(localize(localtime(datetime.fromisoformat(text).replace(tzinfo=UTC))))
+    except (ValueError, OverflowError):
+        return None
 
 
 def _find_unquoted(piece: str, text: str, start: int, end: int) -> int:
