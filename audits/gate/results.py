@@ -86,6 +86,7 @@ class CreatedCase:
     method: str
     source_learning: str
     draft_reason: str = ""
+    caveat: str = ""
 
     @property
     def status(self) -> str:

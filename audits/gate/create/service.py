@@ -83,10 +83,18 @@ def create_cases(new_cases: Iterable[NewCase], *, context: Context, run: GateRun
         source = new.sources[0] if new.sources else ""
         reason = doubts.get(case.id, "")
         run.created.append(
-            CreatedCase(case.id, case.file, new.pattern_key, new.rule, new.method, source, reason)
+            CreatedCase(
+                case.id,
+                case.file,
+                new.pattern_key,
+                new.rule,
+                new.method,
+                source,
+                reason,
+                new.caveat,
+            )
         )
         run.warnings += [f"{case.id} needs the variable {each}" for each in new.needs]
-        run.warnings += [f"{case.id}: {new.caveat}"] * bool(new.caveat)
         rows.append(Listed.of(case))
     if rows:
         update_index(root, cases=rows, known=suite.names)

@@ -42,6 +42,7 @@ def payload(run: GateRun) -> dict[str, Any]:
                     "file": case.file,
                     "status": case.status,
                     **({"reason": case.draft_reason} if case.draft_reason else {}),
+                    **({"caveat": case.caveat} if case.caveat else {}),
                 }
                 for case in run.created
             ],

@@ -48,6 +48,7 @@ def remarks(run: GateRun) -> list[str]:
     for new in run.created:
         draft = f" as a draft: {new.draft_reason}" if new.draft_reason else ""
         lines.append(f"Created {new.file} ({new.method}) for {new.pattern_key}{draft}")
+        lines += [f"About {new.id}: {new.caveat}"] * bool(new.caveat)
     lines += [f"No case for {key}: {reason}" for key, reason in run.not_created.items()]
     return [one_line(line) for line in lines]
 

@@ -70,6 +70,6 @@ def test_a_wrong_id_key_or_answer_is_exit_2_and_writes_nothing(repo, create):
 def test_a_case_says_when_its_fault_showed_only_in_some_slots(repo, create):
     made = create(played([GOOD, GOOD], [LEAK, LEAK], [GOOD]).pk)
     text = repo.read(made.payload["create_results"]["cases"][0]["file"])
-    assert "only in some slots (2)" in made.warnings
+    assert "only in some slots (2)" in made.err
     assert "only in some slots (2)" in text
     assert "It failed in 2 of 5 planned sessions" in text
