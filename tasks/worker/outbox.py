@@ -46,7 +46,8 @@ class Outbox:
 
     def batch(self) -> list[SessionUpdate]:
         """What to send next, within the size of one request. It stays here until `accept`."""
-        updates, room = [], _BATCH_BYTES
+        updates: list[SessionUpdate] = []
+        room = _BATCH_BYTES
         # Ended sessions first: each frees a place.
         for session_id, held in sorted(self.held.items(), key=lambda item: not item[1].over):
             if room <= 0 or len(updates) == self._most_updates:
