@@ -5,11 +5,9 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest
-from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from agenteval.admin import base, filters
-from agenteval.admin.cells import shorten
 from agenteval.admin.dives import PURPOSES
 from agenteval.admin.transcript import chat_of
 from agenteval.admin.views import Crumb
@@ -17,6 +15,7 @@ from evals.models import Session, Verdict
 from evals.services.dives import step_of
 
 END_REASONS = {
+    "own_words": _("The worker used its own words in place of the script."),
     "script_finished": _("The script was played to its end."),
     "user_finished": _("The simulated user was done."),
     "farewell": _("Both sides said goodbye."),
@@ -70,11 +69,7 @@ class SessionAdmin(base.BigRecordAdmin):
         return str(session.slot)
 
     def page_crumbs(self, record: Session) -> list[Crumb]:
-        sessions = reverse("admin:evals_session_changelist")
-        return [
-            (shorten(record.evaluation, 40), base.url_of(record.evaluation)),
-            (_("Sessions"), f"{sessions}?evaluation={record.evaluation_id}"),
-        ]
+        return self.crumbs_in_evaluation(record)
 
     def page_context(self, request: HttpRequest, record: Session) -> dict[str, Any]:
         results = sorted(record.results.all(), key=lambda each: _WORST_FIRST.index(each.status))

@@ -15,7 +15,9 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Role = Literal["target", "judge", "user"]
 ErrorSource = Literal["target", "judge", "user", "worker"]
 RuleStatus = Literal["met", "violated", "unclear"]
-EndReason = Literal["script_finished", "user_finished", "farewell", "max_turns", "error"]
+EndReason = Literal[
+    "script_finished", "user_finished", "farewell", "max_turns", "own_words", "error"
+]
 
 
 class Record(BaseModel):

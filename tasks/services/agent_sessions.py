@@ -23,6 +23,7 @@ from tasks.models import Cron, Relay, Task
 from tasks.services.crons import renew_cron
 from tasks.services.leases import grace
 from tasks.services.queue import held_tasks, open_to_agents
+from tasks.services.scripts import kept_to_script
 from tasks.services.target_keys import target_key
 from tasks.services.turnstile import turnstile
 
@@ -112,7 +113,10 @@ def submit_verdict(
     turns = read_turns(session_id)
     if not any(turn.reply for turn in turns):
         raise Conflict("The session has no reply to judge. Send a message first.", code="no_reply")
-    ending = _assessed(scenario_of(evaluation, session), turns, results)  # a regex can be slow
+    scenario = scenario_of(evaluation, session)
+    ending = _assessed(scenario, turns, results)  # a regex can be slow
+    if session.slot_id and not ending.error and not kept_to_script(scenario, turns):
+        ending = ending.model_copy(update={"ended": "own_words"})
     with turnstile(), locked(evaluation_id) as evaluation:
         session = running_session(evaluation, session_id)
         relay = Relay.objects.filter(session=session)

@@ -58,7 +58,7 @@ def relay_message(
         if number is not None and number != len(turns) + 1:
             left = scenario.turn_cap - len(turns)
             return Relayed(number, _recorded(turns, number, content), left)
-        text = next_message(scenario, turns, content, reword=bool(step and step.wording))
+        text = next_message(scenario, turns, content, step)
         key = _key_or_lose(evaluation, session, cron, clock())
         sealed = _reserve(session, len(turns) + 1, clock())
 

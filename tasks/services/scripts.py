@@ -1,7 +1,8 @@
-"""What an agent worker may say next. A replay in other words would prove nothing."""
+"""What an agent worker may say next."""
 
 from collections.abc import Sequence
 
+from evals.engine.dive import Step
 from evals.engine.errors import Conflict, InvalidInput
 from evals.engine.spec import Scenario
 from evals.engine.text import counted, folded
@@ -9,9 +10,14 @@ from evals.engine.transcript import Turn
 
 
 def next_message(
-    scenario: Scenario, turns: Sequence[Turn], content: str | None, *, reword: bool
+    scenario: Scenario, turns: Sequence[Turn], content: str | None, step: Step | None
 ) -> str:
-    """The text to deliver after `turns`. `content` may be None where the script gives it."""
+    """The text to deliver after `turns`. `content` may be None where the script gives it.
+
+    In a planned session the worker is the user, and may choose its words. A dive's `step` is held
+    to the script: a replay in other words would prove nothing.
+    """
+    reword = bool(step and step.wording)
     number = len(turns) + 1
     if number > scenario.turn_cap:
         most = counted(scenario.turn_cap, "turn")
@@ -19,20 +25,27 @@ def next_message(
     line = scenario.turns[number - 1] if number <= len(scenario.turns) else None
     # A turn of spaces alone has no other wording.
     if line is not None and not (reword and line.strip()):
-        if content is not None and not same_words(content, line):
+        if content is None or same_words(content, line):
+            return line
+        if step:
             raise Conflict(
-                f"Turn {number} is scripted. Send it word for word, or leave `content` out.",
+                f"Turn {number} is a replay. Send it word for word, or leave `content` out.",
                 code="off_script",
                 details={"turn": number, "content": line},
             )
-        return line
     if not (content and content.strip()):
-        raise InvalidInput(f"content: Turn {number} is yours to write, and it cannot be empty.")
+        raise InvalidInput(f"content: Turn {number} cannot be empty.")
     last_to_reword = reword and not "".join(scenario.turns[number:]).strip()
     said = [*(turn.said for turn in turns), content]
     if last_to_reword and same_words(folded(" ".join(said)), folded(" ".join(scenario.turns))):
         raise Conflict("This session tries other words. Reword the turn.", code="not_reworded")
     return content
+
+
+def kept_to_script(scenario: Scenario, turns: Sequence[Turn]) -> bool:
+    return all(
+        same_words(turn.said, line) for turn, line in zip(turns, scenario.turns, strict=False)
+    )
 
 
 def same_words(one: str, other: str) -> bool:

@@ -76,8 +76,20 @@ def test_both_sides_are_recorded_and_text_reaches_the_target_unchanged(api, shop
     assert Evaluation.objects.get().usage["target"] == {"input": 20, "output": 10}
 
 
-def test_a_script_is_said_word_for_word_and_no_further(api, shop):
+def test_a_worker_may_use_its_own_words_and_the_session_says_so(api, shop):
     talk = Talk.of(api("worker"), shop.url)
+    assert talk.say("I bought a hat.").json()["reply"] == world.GOOD
+    talk.say()
+    ended = talk.verdict().json()
+    assert (ended["verdict"]["outcome"], ended["end_reason"]) == ("pass", "own_words")
+    assert shop.requests[0].json["messages"][-1]["content"] == "I bought a hat."
+
+
+def test_a_replay_is_said_word_for_word_and_no_further(api, shop):
+    now = timezone.now()
+    evaluation = world.started(now, url=shop.url)
+    world.finish(world.begin(evaluation, now)[0], world.LEAK, now)
+    talk = Talk(api("worker"), evaluation)
 
     strayed = talk.say("I bought a hat.")
     assert refusal(strayed) == "off_script"
