@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from django.db import DatabaseError, connection
+from django.db import DatabaseError
 from django.utils import timezone
 
 from evals.engine.connectors import Conversation, send
@@ -14,6 +14,7 @@ from evals.engine.network.client import Http
 from evals.engine.network.errors import CallError
 from evals.engine.transcript import Turn
 from evals.models import Evaluation
+from evals.services.connections import release_connection
 from evals.services.permits import grant_permits
 
 logger = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ def deliver(
                 logger.warning("Could not renew the lease of a relayed turn: %s", error)
         return call.result()
 
-    _release_connection()
+    release_connection()
     return asyncio.run(watched())
 
 
@@ -68,12 +69,6 @@ async def _briefly(query: Callable[[], T]) -> T:
         try:
             return query()
         finally:
-            _release_connection()
+            release_connection()
 
     return await asyncio.to_thread(run)
-
-
-def _release_connection() -> None:
-    """The web server has many more threads than its pool has connections."""
-    if not connection.in_atomic_block:
-        connection.close()

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection
+from evals.services.connections import release_connection
 
 # Their writes wait for the evaluation's lock anyway, so letting more in would gain nothing.
 PLACES = 2
@@ -15,8 +15,7 @@ _places = threading.Semaphore(PLACES)
 def turnstile() -> Iterator[None]:
     """Let a few threads at the database, while the rest wait without a connection. Never nest."""
     if not _places.acquire(blocking=False):
-        if not connection.in_atomic_block:
-            connection.close()
+        release_connection()
         _places.acquire()
     try:
         yield

@@ -5,11 +5,11 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db import connection
 
 from evals.engine.keys import Environment, resolve_keys
 from evals.engine.spec import Endpoint
 from evals.engine.transcript import Role
+from evals.services.connections import release_connection
 from evals.services.sealing import unseal
 
 T = TypeVar("T")
@@ -19,12 +19,6 @@ def key_of(role: Role, endpoint: Endpoint, sealed_key: str) -> str | None:
     stored = {role: unseal(sealed_key, url=endpoint.url)} if sealed_key else {}
     environment = Environment.allowing(settings.AGENTEVAL_ALLOW_ENV)
     return resolve_keys({role: endpoint}, environment, stored).get(role)
-
-
-def release_connection() -> None:
-    """Before a long wait: the web server has many more threads than its pool has connections."""
-    if not connection.in_atomic_block:
-        connection.close()
 
 
 def waited_for(call: Coroutine[Any, Any, T]) -> T:
