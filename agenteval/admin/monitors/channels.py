@@ -15,11 +15,11 @@ from django.utils.translation import gettext_lazy as _
 from agenteval.admin.base import AddableAdmin, action, page, render_page, text_column, url_of
 from agenteval.admin.monitors.alerts import delivery_badge
 from agenteval.admin.monitors.forms import ChannelForm
-from agenteval.admin.setup.calls import release_connection
 from audits.models import Alert, Channel
 from audits.services.alerts.channels import delete_channel, save_channel
 from audits.services.alerts.sending import send_test
 from evals.engine.errors import AgentEvalError
+from evals.services.connections import release_connection
 
 ADD, CHANGE = "audits.add_channel", "audits.change_channel"
 _CHOICES = ("name", "kinds", "recoveries", "monitors_only", "language")
