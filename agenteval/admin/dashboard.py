@@ -52,7 +52,7 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         # One whose failures were all overruled counts in no report, so not here either.
         failing = RuleResult.objects.filter(finding=OuterRef("pk"), status="violated")
         findings = Finding.objects.filter(Exists(failing), status__in=standing, severity__in=HIGH)
-        shown = worst_first(findings, "-created_at").select_related("evaluation")
+        shown = worst_first(findings, "-created_at").select_related("evaluation__target")
         context["findings"] = list(shown.defer("evaluation__spec_data", "dive_steps")[:SHOWN])
         context["finding_count"] = findings.count()
     if request.user.has_perm("audits.view_gaterun"):

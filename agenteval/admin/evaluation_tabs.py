@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agenteval.admin.findings import worst_first
 from agenteval.admin.health import stranded
-from agenteval.admin.records import page_number
+from agenteval.admin.records import LAST_PAGE, page_number
 from agenteval.admin.report_tab import report_tab
 from agenteval.admin.story import explain, story_of
 from agenteval.admin.tallies import PARTS, Tally
@@ -69,7 +69,7 @@ def _decisions(request: HttpRequest, evaluation: Evaluation, at: datetime) -> Co
         "story": story_of(rows[:DECISIONS_A_PAGE]),
         "disagreed": "disagreed" in request.GET,
         "earlier": number - 1,
-        "later": number + 1 if len(rows) > DECISIONS_A_PAGE else None,
+        "later": number + 1 if len(rows) > DECISIONS_A_PAGE and number < LAST_PAGE else None,
     }
 
 

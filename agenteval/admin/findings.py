@@ -7,7 +7,6 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Case, Count, QuerySet, When
 from django.http import HttpRequest
-from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from agenteval.admin import base
@@ -61,11 +60,7 @@ class FindingAdmin(base.RecordAdmin):
         return _("%(failed)d of %(tried)d") % replays if replays else None
 
     def page_crumbs(self, record: Finding) -> list[Crumb]:
-        findings = reverse("admin:evals_finding_changelist")
-        return [
-            (shorten(record.evaluation, 40), base.url_of(record.evaluation)),
-            (_("Findings"), f"{findings}?evaluation={record.evaluation_id}"),
-        ]
+        return self.crumbs_in_evaluation(record)
 
     def page_context(self, request: HttpRequest, record: Finding) -> dict[str, Any]:
         violations = record.failures.filter(status=RuleResult.Status.VIOLATED)

@@ -24,6 +24,8 @@ from evals.engine.errors import AgentEvalError
 from evals.engine.text import storable
 from evals.sentences import translated
 
+LAST_PAGE = 2000
+
 
 class RecordAdmin(ModelAdmin):  # type: ignore[misc]
     """Nothing is added, edited or deleted here: changes of state are actions.
@@ -171,7 +173,7 @@ class OpenEndedPaginator(Paginator[Any]):
     """
 
     template_name = "admin/parts/pagination.html"
-    LAST_PAGE = 2000
+    LAST_PAGE = LAST_PAGE
     shown = 1
 
     @cached_property
@@ -228,6 +230,6 @@ class BigRecordAdmin(RecordAdmin):
 def page_number(request: HttpRequest, parameter: str) -> int:
     """From 1. Nonsense means the first page."""
     try:
-        return min(max(int(request.GET.get(parameter, 1)), 1), OpenEndedPaginator.LAST_PAGE)
+        return min(max(int(request.GET.get(parameter, 1)), 1), LAST_PAGE)
     except ValueError:
         return 1

@@ -6,6 +6,8 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
+from django.db.models import OuterRef, Subquery
+
 from audits.reporting.wording import slot_list
 from audits.services.tallies import RuleCell
 from audits.statistics import only_in_slots
@@ -77,10 +79,11 @@ def _first_failures(evaluation: Evaluation, findings: Sequence[Finding]) -> dict
         for failure in failures.filter(session__in=evaluation.findings.values("first_session"))
         if failure.finding_id and (failure.finding_id, failure.session_id) in began
     }
-    for finding in findings:
-        if finding.pk not in firsts and (failure := failures.filter(finding=finding).first()):
-            firsts[finding.pk] = failure
-    return firsts
+    if len(firsts) == len(findings):
+        return firsts
+    earliest = failures.filter(finding=OuterRef("pk")).values("pk")[:1]
+    nexts = failures.filter(pk__in=evaluation.findings.values(failure=Subquery(earliest)))
+    return {failure.finding_id: failure for failure in nexts if failure.finding_id} | firsts
 
 
 def _said_in(session_ids: Sequence[UUID]) -> dict[UUID, list[str]]:

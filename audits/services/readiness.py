@@ -27,10 +27,12 @@ def comparison_is_ready(a: Evaluation, b: Evaluation) -> bool:
 
 def compute_reports_ahead(*, at: datetime) -> None:
     """Of the evaluations that have ended, or been reviewed since, the latest first."""
-    waiting = Report.objects.filter(numbers__isnull=True).values("evaluation")
-    latest = Evaluation.objects.filter(pk__in=waiting).order_by("-ended_at")
+    waiting = Report.objects.filter(numbers__isnull=True)
+    latest = Evaluation.objects.filter(pk__in=waiting.values("evaluation")).order_by("-ended_at")
     for evaluation in latest[:REPORTS_A_STEP]:
-        guarded(partial(report_of, evaluation, at=at), f"compute the report of {evaluation.pk}")
+        if not guarded(partial(report_of, evaluation, at=at), f"compute report {evaluation.pk}"):
+            # It would fail at every step. Empty numbers are left for a reader to try again.
+            waiting.filter(evaluation=evaluation).update(numbers={})
 
 
 def _small(evaluation: Evaluation) -> bool:

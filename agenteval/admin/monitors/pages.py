@@ -100,7 +100,7 @@ class MonitorAdmin(AddableAdmin):
         return {
             "state": self.state(record),
             "times": _written([each.astimezone(read_zone(record.time_zone)) for each in times]),
-            "runs": [(run, tallies.get(run.evaluation_id)) for run in runs],
+            "runs": [(run, run.evaluation and tallies[run.evaluation.pk]) for run in runs],
             "alerts": [described(each) for each in Alert.objects.filter(series=record.pk)[:10]],
             "unheard": not Channel.objects.exists(),
         }

@@ -71,4 +71,4 @@ def compare_selected(_admin: Any, request: HttpRequest, chosen: QuerySet[Any]) -
     return redirect(reverse("admin:compare", query={"a": ids[0], "b": ids[1]}))
 
 
-EvaluationAdmin.actions = [*EvaluationAdmin.actions, compare_selected]  # type: ignore[list-item]
+EvaluationAdmin.actions = [*EvaluationAdmin.actions, compare_selected]

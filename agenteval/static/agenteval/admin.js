@@ -57,6 +57,7 @@ document.addEventListener("DOMContentLoaded", () => {
         document.documentElement.classList.remove("ae-stale");
       } catch {
         document.documentElement.classList.add("ae-stale");
+        seconds = Math.max(seconds, 2);
       }
       took = performance.now() - began;
     }

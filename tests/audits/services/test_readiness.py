@@ -41,10 +41,12 @@ def test_numbers_of_an_older_shape_are_not_ready(large):
     assert not report_is_ready(session.evaluation)
 
 
-def test_a_report_that_cannot_be_computed_holds_up_no_other(large):
+def test_a_report_that_cannot_be_computed_is_tried_once_and_holds_up_no_other(large, caplog):
     broken, sound = (judged("met")[0].evaluation for _ in range(2))
     type(broken).objects.filter(pk=broken.pk).update(usage={"target": "?"})
-    compute_reports_ahead(at=world.T0)
+    for _ in range(2):
+        compute_reports_ahead(at=world.T0)
+    assert len(caplog.records) == 1
     assert (report_is_ready(broken), report_is_ready(sound)) == (False, True)
 
 
