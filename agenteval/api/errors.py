@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, InternalError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse, UnreadablePostError
 from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
@@ -46,7 +46,8 @@ def handle_exception(error: Exception, context: Any) -> HttpResponse | None:
         return error_answer(413, "limit_exceeded", message)
     if isinstance(error, SuspiciousOperation | UnreadablePostError):
         return bad_request(context["request"], error)
-    if isinstance(error, OperationalError | InterfaceError):
+    # InternalError is PostgreSQL's for a transaction that it ended, or a write to a standby.
+    if isinstance(error, OperationalError | InterfaceError | InternalError):
         logger.error("The database failed: %s", error)
         return error_answer(503, "database_unavailable", "The database failed. Try again.")
     return None

@@ -17,7 +17,7 @@ from audits.models import GateCase, GateRun
 from audits.services.gate_documents import GateRunDocument, read_document
 from audits.services.gate_runs import record_gate_run
 from evals.api.base import ApiView
-from evals.api.lists import ListView, pages
+from evals.api.lists import ListView, MomentFilter, pages
 
 
 class GateRunSerializer(serializers.ModelSerializer[GateRun]):
@@ -52,8 +52,8 @@ class GateRunFilter(filters.FilterSet):  # type: ignore[misc]
     commit = filters.CharFilter(lookup_expr="istartswith")
     pull_request = WholeNumberFilter()
     failing_case = filters.CharFilter(method="in_which_it_failed")
-    started_after = filters.IsoDateTimeFilter("started_at", "gte")
-    started_before = filters.IsoDateTimeFilter("started_at", "lt")
+    started_after = MomentFilter("started_at", "gte")
+    started_before = MomentFilter("started_at", "lt")
 
     class Meta:
         model = GateRun

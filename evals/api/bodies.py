@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, NoReturn
 
@@ -12,8 +13,10 @@ from rest_framework.request import Request
 
 from evals.engine.errors import InvalidInput, LimitExceeded
 from evals.engine.files import decode_text
-from evals.engine.limits import NESTING
+from evals.engine.limits import NESTING, VALUES
 from evals.engine.text import storable_json
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 class AlwaysJson(BaseContentNegotiation):
@@ -44,9 +47,11 @@ class JsonParser(BaseParser):
 def parse_json(body: bytes) -> Any:
     too_deep = LimitExceeded(f"The body may be nested at most {NESTING} levels deep.")
     try:
+        text = decode_text(body).strip()
+        check_values(text)
         # Not strict: workers build bodies in a shell, which leaves raw line breaks in strings.
         data = json.loads(
-            decode_text(body).strip() or "{}",
+            text or "{}",
             strict=False,
             parse_constant=_refuse_number,
             parse_float=_finite,
@@ -58,6 +63,16 @@ def parse_json(body: bytes) -> Any:
     if _depth(data) > NESTING:
         raise too_deep
     return storable_json(data)
+
+
+def check_values(text: str) -> None:
+    """Before parsing: 10 MB of empty lists would take half a gigabyte."""
+
+    def marks(part: str) -> int:
+        return sum(map(part.count, ",[{"))
+
+    if marks(text) > VALUES and marks(_STRING.sub("", text)) > VALUES:
+        raise LimitExceeded(f"The body may hold at most {VALUES:,} values.")
 
 
 def _finite(text: str) -> float:

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evals.api.base import ApiView
-from evals.api.lists import ListView, pages
+from evals.api.lists import ListView, MomentFilter, pages
 from evals.api.serializers import EvaluationDetailSerializer, EvaluationSerializer
 from evals.engine.files import decode_text
 from evals.engine.spec.loading import parse_spec_text
@@ -21,8 +21,8 @@ from evals.services.evaluations import cancel_evaluation, create_evaluation, sta
 class EvaluationFilter(filters.FilterSet):  # type: ignore[misc]
     name = filters.CharFilter(lookup_expr="icontains")
     target = filters.CharFilter("target__name")
-    created_after = filters.IsoDateTimeFilter("created_at", "gte")
-    created_before = filters.IsoDateTimeFilter("created_at", "lt")
+    created_after = MomentFilter("created_at", "gte")
+    created_before = MomentFilter("created_at", "lt")
 
     class Meta:
         model = Evaluation

@@ -1,8 +1,11 @@
 """Filtered lists, in pages: `{"<name>": [...], "next": url or null}`."""
 
+from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from django.core.exceptions import ValidationError
+from django.db import DataError
+from django_filters import IsoDateTimeFilter
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
@@ -34,12 +37,21 @@ def pages(name: str, *, newest_first: bool = False) -> type[Pages]:
     return type("Pages", (Pages,), {"name": name, "ordering": ordering})
 
 
+class MomentFilter(IsoDateTimeFilter):  # type: ignore[misc]
+    def filter(self, rows: Any, moment: datetime | None) -> Any:
+        """In UTC, since PostgreSQL refuses an offset of 16 hours or more."""
+        try:
+            return super().filter(rows, moment and moment.astimezone(UTC))
+        except OverflowError:
+            raise InvalidInput("A time must be within the years 1 to 9999, in UTC.") from None
+
+
 class ListView(ApiView):
     def list(self, request: Request) -> Response:
         rows = self.filter_queryset(self.get_queryset())
         try:
             page = self.paginate_queryset(rows)
-        except (NotFound, ValidationError):
+        except (NotFound, ValidationError, DataError):
             raise InvalidInput("The cursor is not one that this list gave out.") from None
         except OverflowError:
             raise InvalidInput("A filter or the cursor is out of range.") from None

@@ -11,6 +11,7 @@ TURNS = 200
 REPLY_BYTES = 1 * MB
 REQUEST_BYTES = 10 * MB
 NESTING = 64
+VALUES = 500_000  # in one document: each takes two bytes to write, and a hundred or more to hold
 DECISION_CONTEXT_BYTES = 64 * KB
 CASE_FILE_BYTES = 1 * MB
 REGEX_SECONDS = 1.0

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field
 
 from evals.engine.text import storable
 
@@ -50,7 +50,7 @@ class ToolCall(Record):
 
 class Reply(Record):
     text: Text
-    tool_calls: list[ToolCall] = []
+    tool_calls: Annotated[list[ToolCall], FailFast()] = []
     latency: Seconds = 0.0  # of the attempt that answered; waits and failed attempts are left out
     first_token: Seconds | None = None
     usage: Usage = Usage()
@@ -81,13 +81,13 @@ class RuleResult(Record):
     turn: Count | None = None  # from 1
     quote: Text = ""
     quote_verified: bool = False  # code found `quote` in the agent's replies
-    votes: list[RuleStatus] = []  # each vote, when the judge was asked more than once
+    votes: Annotated[list[RuleStatus], FailFast()] = []  # when the judge was asked more than once
 
 
 class SessionResult(Record):
     """The end of a session. Its turns travel on their own, as they happen."""
 
-    results: list[RuleResult]
+    results: Annotated[list[RuleResult], FailFast()]
     ended: EndReason
     error: SessionError | None = None
     usage: dict[Role, Usage] = {}  # tokens that no turn accounts for, such as the judge's

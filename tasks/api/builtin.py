@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from rest_framework.request import Request
 
 from evals.api.base import ApiView, query_of, validated
+from evals.api.bodies import check_values
 from evals.engine.errors import InvalidInput
 from tasks.api.fields import NamedCronSerializer
 from tasks.services.builtin.briefings import briefing_for, reserve_evaluation
@@ -21,6 +22,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 def _read(shape: type[Shape], request: Request) -> Shape:
     """With pydantic, which the worker shares, and which is much faster on large batches."""
+    check_values(request.body.decode(errors="replace"))
     try:
         return shape.model_validate_json(request.body)
     except ValidationError as error:

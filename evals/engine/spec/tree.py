@@ -10,9 +10,7 @@ from evals.engine.spec.document import TOO_DEEP, TOO_LARGE, Bare, Block, Items
 from evals.engine.spec.problems import KeyPath, SpecError, refusal
 
 _MOST_MERGED = limits.SPEC_BYTES // 8
-# A value takes two bytes to write, and a hundred times that to hold with its line.
-MOST_VALUES = 500_000
-TOO_MANY = f"has more keys and values than the limit of {MOST_VALUES:,}"
+TOO_MANY = f"has more keys and values than the limit of {limits.VALUES:,}"
 
 
 @dataclass
@@ -59,7 +57,7 @@ class Tree:
 
     def add(self, value: Any, line: int, anchor: str | None = None) -> str | int | None:
         """Returns the key or index that the value was put under."""
-        if next(self._counter) >= MOST_VALUES:
+        if next(self._counter) >= limits.VALUES:
             raise refusal(self.source, line, TOO_MANY)
         self.anchors[anchor] = value
         if not self._stack:

@@ -41,6 +41,11 @@ def test_a_repeated_upload_makes_no_second_run(api):
     assert GateCase.objects.count() == 4
 
 
+def test_a_start_with_any_offset_is_stored(api):
+    sent = gate_document(started_at="2030-01-07T09:00:00-19:03")
+    assert api("ci").post(URL, sent).json()["started_at"] == "2030-01-08T04:03:00Z"
+
+
 def test_without_a_key_only_the_same_content_is_a_repeat(api):
     ci = api("ci")
     documents = [gate_document(number, idempotency_key=None) for number in (1, 1, 2)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evals.engine.spec import tree
+from evals.engine import limits
 from evals.engine.spec.loading import SpecError, parse_spec
 from evals.engine.spec.syntax import read_document
 from evals.engine.spec.tables import READERS
@@ -10,14 +10,14 @@ from evals.engine.spec.tables import READERS
 
 @pytest.mark.parametrize("form", ['{{"a": [{}]}}', "a: [{}]"])
 def test_values_are_counted_up_to_their_limit(form, monkeypatch):
-    monkeypatch.setattr(tree, "MOST_VALUES", 5)
+    monkeypatch.setattr(limits, "VALUES", 5)
     assert read_document(form.format("1, 2"), source="s") == {"a": ["1", "2"]}
     with pytest.raises(SpecError, match="more keys and values than the limit"):
         read_document(form.format("1, 2, 3"), source="s")
 
 
 def test_the_lines_of_a_file_of_scenarios_count_together(monkeypatch):
-    monkeypatch.setattr(tree, "MOST_VALUES", 5)
+    monkeypatch.setattr(limits, "VALUES", 5)
     with pytest.raises(SpecError, match=r"s:2: has more keys and values"):
         READERS[".jsonl"]('{"turns": "Hi"}\n' * 2, "s")
 
