@@ -1,4 +1,4 @@
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 from django.urls import reverse
@@ -89,7 +89,7 @@ def test_the_queue_gives_each_waiting_session_once(staff):
 
 
 @pytest.mark.parametrize(
-    "url", [f"{QUEUE}?session=x", f"{QUEUE}?evaluation=%00", f"{COMPARE}?a={uuid4()}"]
+    "url", [f"{QUEUE}?session=x", f"{QUEUE}?evaluation=%00", f"{COMPARE}?a={UUID(int=1)}"]
 )
 def test_an_unknown_id_is_not_found(staff, url):
     assert staff().get(url).status_code == 404
