@@ -175,6 +175,7 @@ class OpenEndedPaginator(Paginator[Any]):
     template_name = "admin/parts/pagination.html"
     LAST_PAGE = LAST_PAGE
     shown = 1
+    unfiltered: QuerySet[Any]
 
     @cached_property
     def _ids(self) -> list[Any]:
@@ -188,7 +189,9 @@ class OpenEndedPaginator(Paginator[Any]):
 
     def page(self, number: int | str) -> Page[Any]:
         rows: Any = self.object_list
-        shown = rows.filter(pk__in=self._ids[: self.per_page])
+        # Without the filters, whose indexes SQLite would prefer to that of the ids.
+        shown = self.unfiltered.filter(pk__in=self._ids[: self.per_page])
+        shown = shown.order_by(*rows.query.order_by)
         return Page(shown, self.validate_number(number), self)
 
 
@@ -208,6 +211,7 @@ class BigRecordAdmin(RecordAdmin):
     ) -> OpenEndedPaginator:
         paginator = OpenEndedPaginator(queryset, per_page)
         paginator.shown = page_number(request, "p")
+        paginator.unfiltered = self.get_queryset(request)
         return paginator
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
