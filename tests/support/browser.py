@@ -26,7 +26,7 @@ _PATIENCE_MS = 45_000
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     """Playwright keeps an event loop running in this thread, so do not hold it across modules."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
@@ -35,7 +35,9 @@ def chromium():
         pytest.skip("Chromium is not installed.")
     expect.set_options(timeout=_PATIENCE_MS)
     with mock.patch.dict(os.environ, DJANGO_ALLOW_ASYNC_UNSAFE="1"), sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+        browser = driver.chromium.launch(
+            executable_path=program, args=["--no-proxy-server", *flags]
+        )
         try:
             yield browser
         finally:
