@@ -1,6 +1,7 @@
 """Django settings. Everything that can be changed comes from `AGENTEVAL_*` variables."""
 
 from math import ceil
+from logging import LogRecord
 from pathlib import Path
 
 import django_stubs_ext
@@ -213,6 +214,14 @@ UNFOLD = {
     "SIDEBAR": {"navigation": "agenteval.admin.navigation.sidebar"},
 }
 
+
+def _as_one_line(record: LogRecord) -> bool:
+    """A stray Host header deserves no traceback, and the variable that users can set."""
+    record.msg = record.getMessage().replace("ALLOWED_HOSTS", "AGENTEVAL_ALLOWED_HOSTS")
+    record.args = record.exc_info = None
+    return True
+
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -226,8 +235,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # Its messages can hold a channel's token. They are kept, without it, on the delivery.
         "apprise": {"handlers": ["nowhere"], "propagate": False},
-        # A traceback for each stray request, naming a setting that users do not set.
-        "django.security.DisallowedHost": {"handlers": ["nowhere"], "propagate": False},
+        "django.security.DisallowedHost": {"filters": [_as_one_line]},
         "django.request": {"level": "ERROR"},
         "django.server": {"handlers": [], "level": "CRITICAL"},
     },

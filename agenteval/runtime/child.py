@@ -53,7 +53,14 @@ def web() -> None:
         workers_kill_timeout=5,
         log_level=LogLevels.error,
         log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
-    ).serve()
+    ).serve(target_loader=_application, wrap_loader=False)
+
+
+def _application() -> Any:
+    """Granian's own loader would put the working directory, and a user's tasks.py, on the path."""
+    from agenteval.wsgi import application
+
+    return application
 
 
 def cluster() -> None:

@@ -67,6 +67,8 @@ def test_pages_need_tls_while_programs_and_the_own_worker_do_not(platform):
     lines = platform.output(serve).splitlines()
     records = [json.loads(line) for line in lines if "other.example.com" in line]
     assert {(record["role"], record["level"]) for record in records} == {("web", "error")}
+    assert "AGENTEVAL_ALLOWED_HOSTS" in records[0]["message"]
+    assert "Traceback" not in platform.output(serve)
 
 
 @pytest.mark.parametrize(
