@@ -59,7 +59,7 @@ class NewCase:
 
 ## What This Tests
 
-{_sentence(self.rule)}{background and chr(10) + background}
+{plain(self.rule, 2000)}{background and chr(10) + background}
 
 ## Precondition
 

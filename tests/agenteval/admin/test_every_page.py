@@ -7,7 +7,6 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-import pytest
 import yaml
 from django.db import connection, transaction
 from django.urls import resolve, reverse
@@ -109,7 +108,6 @@ def test_markup_and_formulas_stay_text_and_queries_do_not_grow_with_the_rows(sta
     assert {kind for kind in both if repeats(many[kind]) > repeats(few[kind])} == set()
 
 
-@pytest.mark.xfail(strict=True, reason="NewCase.text does not escape the rule's sentence")
 def test_markup_stays_text_in_a_regression_case(staff):
     judged("violated", criterion=MARKUP)
     url = reverse("admin:finding_case", args=[Finding.objects.get().pk])
