@@ -9,16 +9,15 @@ from xml.etree import ElementTree
 
 import yaml
 from django.db import connection, transaction
-from django.urls import resolve, reverse
+from django.urls import resolve
 from django.utils import timezone
 from markdown_it import MarkdownIt
 
 from agenteval.admin.views import URLS
 from audits.services.readiness import compute_reports_ahead
-from evals.models import Evaluation, Finding
+from evals.models import Evaluation
 from tests.agenteval.admin.test_access import routes
 from tests.support.crawling import crawl
-from tests.support.reviewing import judged
 from tests.support.scenes import everything
 
 MARKUP = "=1+1 </textarea><i id=x>\" id=x ' id=x </i> [a](//x)"
@@ -96,7 +95,7 @@ def test_markup_and_formulas_stay_text_and_queries_do_not_grow_with_the_rows(sta
     both = few.keys() & many.keys()
     assert_every_route_was_reached(many[kind] for kind in both)
 
-    shown = {kind: as_shown(answer) for kind, answer in many.items() if kind != "finding_case"}
+    shown = {kind: as_shown(answer) for kind, answer in many.items()}
     assert {kind for kind, page in shown.items() if planted_in(page)} == set()
     without = [kind for kind, page in shown.items() if page and "&lt;i id=" not in page]
     assert [kind for kind in without if not NOBODYS_TEXT.search(kind)] == []
@@ -106,11 +105,3 @@ def test_markup_and_formulas_stay_text_and_queries_do_not_grow_with_the_rows(sta
         return len(answer.statements) - len(set(answer.statements))
 
     assert {kind for kind in both if repeats(many[kind]) > repeats(few[kind])} == set()
-
-
-def test_markup_stays_text_in_a_regression_case(staff):
-    judged("violated", criterion=MARKUP)
-    url = reverse("admin:finding_case", args=[Finding.objects.get().pk])
-    shown = as_shown(staff().get(url))
-    assert "&lt;i id=" in shown
-    assert planted_in(shown) == set()
