@@ -12,6 +12,7 @@ from agenteval.running.following import follow
 from agenteval.running.interruption import Interruption
 from agenteval.running.own_worker import OwnWorker
 from agenteval.runtime.local_api import local_api, reconciling
+from agenteval.runtime.processes import Child
 from agenteval.services.database import ensure_database
 from evals.engine.errors import AgentEvalError, Exit, InvalidInput
 from evals.engine.spec import Spec
@@ -29,12 +30,12 @@ class Ending:
 
 
 def carry_out(
-    *, spec: Spec | None, resume: UUID | None, server: str | None, console: Console
+    *, spec: Spec | None, resume: UUID | None, server: str | None, child: Child, console: Console
 ) -> Ending:
     """Without a `server`, this process serves the API itself, from the local database."""
     interruption = Interruption()
     with ExitStack() as stack:
-        worker = OwnWorker(spec=spec, trusted_server=server is None)
+        worker = OwnWorker(child, spec=spec, trusted_server=server is None)
         stack.callback(worker.stop)
         if server:
             url, key = server, key_from_environment()

@@ -16,12 +16,10 @@ _MOST_STARTS = 4
 
 
 class OwnWorker:
-    """Make it early: its process loads while this one gets the database and the API ready."""
-
-    def __init__(self, *, spec: Spec | None, trusted_server: bool) -> None:
+    def __init__(self, child: Child, *, spec: Spec | None, trusted_server: bool) -> None:
         self._spec = spec
         self._trusted_server = trusted_server
-        self._child = Child("worker")
+        self._child = child
         self._starts = 1
 
     async def attach(self, api: Api, key: str, eval_id: str, *, begun: bool) -> None:

@@ -1,9 +1,11 @@
 """The API on a private loopback port, for a worker that has the database but no web server."""
 
 import logging
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from uuid import UUID
 
 from django.conf import settings
@@ -23,9 +25,22 @@ class _Handler(WSGIRequestHandler):
     disable_nagle_algorithm = True  # else each answer waits 40 ms between its head and its body
 
 
+def _load_rest_framework_lean() -> None:
+    """DRF imports these if it can, for features that the API lacks: a tenth of a short run."""
+    extras = ("django.contrib.postgres.fields", "markdown", "pygments", "requests")
+    hidden = [name for name in extras if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_module("rest_framework.compat")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 @contextmanager
 def local_api() -> Iterator[tuple[str, str]]:
     """Yields its URL and the one-off key that it accepts."""
+    _load_rest_framework_lean()
     settings.ROOT_URLCONF = "agenteval.api.urls"
     settings.MIDDLEWARE = []
     settings.AGENTEVAL_API_AUTH = True

@@ -3,9 +3,9 @@ from pathlib import Path
 from uuid import UUID
 
 from agenteval.management.base import DatabaseCommand
-from agenteval.running.carrying import carry_out
 from agenteval.running.preamble import preamble
 from agenteval.running.progress import LastingConsole
+from agenteval.runtime.processes import Child
 from audits.reporting.exits import FAIL_ON, exit_code
 from audits.reporting.formats import as_json
 from audits.reporting.output import STDOUT, check_destination, deliver
@@ -61,7 +61,12 @@ class Command(DatabaseCommand):
         if options.json:
             check_destination(options.json, read=options.spec)
 
-        ending = carry_out(spec=spec, resume=options.resume, server=options.server, console=console)
+        child = Child("worker")  # it loads its code while this process loads the rest of its own
+        from agenteval.running.carrying import carry_out
+
+        ending = carry_out(
+            spec=spec, resume=options.resume, server=options.server, child=child, console=console
+        )
         console.print()
         print_report(ending.report, console)
         if options.json:
