@@ -1,7 +1,7 @@
 """Django settings. Everything that can be changed comes from `AGENTEVAL_*` variables."""
 
-from math import ceil
 from logging import LogRecord
+from math import ceil
 from pathlib import Path
 
 import django_stubs_ext
