@@ -6,8 +6,9 @@ from django.utils import timezone
 from rich.console import Console
 from rich.progress import Progress
 
+from agenteval.management.arguments import add_report_arguments
 from agenteval.management.base import DatabaseCommand
-from audits.reporting.exits import FAIL_ON, exit_code
+from audits.reporting.exits import exit_code
 from audits.reporting.formats import as_json
 from audits.reporting.output import STDOUT, check_destination, deliver
 from audits.reporting.terminal import print_report, tolerate_encoding
@@ -26,14 +27,7 @@ class Command(DatabaseCommand):
         add = parser.add_argument
         add("eval_id", type=UUID, metavar="EVAL_ID")
         add("--spec", type=Path, metavar="FILE", help="take rules, judge and budget from this spec")
-        add("--json", metavar="FILE", help="also write the report as JSON; - for standard output")
-        add(
-            "--fail-on",
-            type=str.lower,
-            choices=FAIL_ON,
-            default="high",
-            help="exit 1 on a finding of this severity or worse (default: high)",
-        )
+        add_report_arguments(parser)
         add = parser.add_argument_group("another judge").add_argument
         add("--judge-url", metavar="URL", help="an OpenAI-compatible server")
         add("--judge-model", metavar="NAME", help="the model's name there")

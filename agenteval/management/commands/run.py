@@ -2,11 +2,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from uuid import UUID
 
+from agenteval.management.arguments import add_report_arguments
 from agenteval.management.base import DatabaseCommand
 from agenteval.running.preamble import preamble
 from agenteval.running.progress import LastingConsole
 from agenteval.runtime.processes import Child
-from audits.reporting.exits import FAIL_ON, exit_code
+from audits.reporting.exits import exit_code
 from audits.reporting.formats import as_json
 from audits.reporting.output import STDOUT, check_destination, deliver
 from audits.reporting.terminal import print_report
@@ -20,16 +21,7 @@ class Command(DatabaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("spec", nargs="?", type=Path, metavar="SPEC", help="YAML or JSON")
-        parser.add_argument(
-            "--json", metavar="FILE", help="also write the report as JSON; - for standard output"
-        )
-        parser.add_argument(
-            "--fail-on",
-            type=str.lower,
-            choices=FAIL_ON,
-            default="high",
-            help="exit 1 on a finding of this severity or worse (default: %(default)s)",
-        )
+        add_report_arguments(parser)
         parser.add_argument(
             "--server",
             metavar="URL",

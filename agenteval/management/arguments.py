@@ -1,0 +1,19 @@
+"""Flags that several commands share."""
+
+from argparse import ArgumentParser
+
+from audits.reporting.exits import FAIL_ON
+
+
+def add_report_arguments(parser: ArgumentParser) -> None:
+    """For a command that ends by printing an evaluation's report."""
+    parser.add_argument(
+        "--json", metavar="FILE", help="also write the report as JSON; - for standard output"
+    )
+    parser.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=FAIL_ON,
+        default="high",
+        help="exit 1 on a finding of this severity or worse (default: %(default)s)",
+    )
