@@ -20,14 +20,6 @@ def shares_due(evaluation: Evaluation, state: State, *, limit: int) -> Shares:
     return share_out(state, limit=limit, dive_went_last=dive_went_last)
 
 
-def begin_sessions(
-    *, evaluation: Evaluation, state: State, shares: Shares, cron_id: str, patience: timedelta
-) -> list[Session]:
-    sessions = new_sessions(evaluation, state, shares, cron_id=cron_id, patience=patience)
-    store_sessions(sessions=sessions, at=state.at)
-    return sessions
-
-
 def new_sessions(
     evaluation: Evaluation, state: State, shares: Shares, *, cron_id: str, patience: timedelta
 ) -> list[Session]:

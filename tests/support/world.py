@@ -9,7 +9,7 @@ from evals.models import Evaluation, Session
 from evals.services.dives import scenario_of
 from evals.services.evaluations import create_evaluation, end_evaluation, start_evaluation
 from evals.services.locking import locked
-from evals.services.sessions import begin_sessions, shares_due
+from evals.services.sessions import new_sessions, shares_due, store_sessions
 from evals.services.states import load_state
 from evals.services.transcripts import NewTurns, record_turns
 from evals.services.verdicts import finish_sessions
@@ -58,9 +58,14 @@ def begin(evaluation, at=T0, *, limit=1000, cron_id="cron-1"):
     with locked(evaluation.pk) as fresh:
         state = load_state(fresh, at=at)
         shares = shares_due(fresh, state, limit=limit)
-        return begin_sessions(
-            evaluation=fresh, state=state, shares=shares, cron_id=cron_id, patience=PATIENCE
-        )
+        return begin_shares(fresh, state, shares, cron_id=cron_id)
+
+
+def begin_shares(evaluation, state, shares, *, cron_id):
+    """The caller holds the evaluation's lock."""
+    sessions = new_sessions(evaluation, state, shares, cron_id=cron_id, patience=PATIENCE)
+    store_sessions(sessions=sessions, at=state.at)
+    return sessions
 
 
 def finish(session, agent=GOOD, at=T0, *, error=None, judged=()):

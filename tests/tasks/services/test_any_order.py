@@ -13,14 +13,13 @@ from evals.engine.sharing import Shares
 from evals.engine.transcript import SessionError
 from evals.services.locking import locked
 from evals.services.progress import slot_progress
-from evals.services.sessions import begin_sessions
 from evals.services.states import load_state
 from tasks.services.builtin.sync import sync
 from tasks.services.crons import record_heartbeat
 from tasks.services.queue import assign_task, complete_task, live_tasks
 from tasks.services.reconcile import reconcile
 from tasks.worker.protocol import SessionUpdate, SyncRequest
-from tests.support.world import GOOD, LEAK, PATIENCE, T0, begin, finish, started, work
+from tests.support.world import GOOD, LEAK, T0, begin, begin_shares, finish, started, work
 
 CRONS = st.sampled_from(["a", "b"])
 WHICH = st.integers(0, 5)
@@ -98,13 +97,7 @@ class World:
         with locked(self.evaluation.pk) as evaluation:
             state = load_state(evaluation, at=self.at)
             shares = Shares(99, {dive.finding_id: 99 for dive in state.dives})
-            begin_sessions(
-                evaluation=evaluation,
-                state=state,
-                shares=shares,
-                cron_id=cron_id,
-                patience=PATIENCE,
-            )
+            begin_shares(evaluation, state, shares, cron_id=cron_id)
 
     def sync(self, mode, abandon):
         held = [session.pk for session in self.running().filter(cron_id="builtin")]
