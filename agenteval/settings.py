@@ -20,9 +20,9 @@ HOME = prepare_home()
 
 SECRET_KEY = secret_key(HOME)
 DEBUG = False
-# Loopback is always allowed, since the supervised worker and health checks come by it.
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
-ALLOWED_HOSTS += env.names("AGENTEVAL_ALLOWED_HOSTS", "agenteval")
+# Always allowed: the supervised worker comes by loopback, and those of compose.yaml by name.
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", "agenteval"]
+ALLOWED_HOSTS += env.names("AGENTEVAL_ALLOWED_HOSTS")
 
 AGENTEVAL_API_AUTH = env.switch("AGENTEVAL_API_AUTH", default=True)
 AGENTEVAL_LEASE_SECONDS = env.number("AGENTEVAL_LEASE_SECONDS", default=30, least=1, most=86400)
