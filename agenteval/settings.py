@@ -179,6 +179,9 @@ Q_CLUSTER = {
     "catch_up": False,
     "save_limit": -1,
     "recycle": 100_000,
+    # A little slower than the defaults, which an idle server pays for all day.
+    "poll": 0.3,
+    "guard_cycle": 2,
     # A supervised cluster has a queue of its own, which its supervisor feeds twice a second. A
     # bare `qcluster` falls back on the one-minute Schedule.
     "cluster_name": _QUEUE or "agenteval",
