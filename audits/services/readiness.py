@@ -4,9 +4,9 @@ from datetime import datetime
 from functools import partial
 
 from audits.models import Report
-from audits.services.guarding import guarded
 from audits.services.reports import SHAPE, report_of
 from evals.models import Evaluation, Message, RuleResult
+from evals.services.guarding import guarded
 
 # A report reads every message and rule result. Up to so many of each, a page can wait for it.
 QUICK_ROWS = 10_000

@@ -8,11 +8,11 @@ from typing import Any
 
 from audits.services.reports import report_of
 from audits.statistics import Counts
-from evals.engine.spec import Rule, Spec
+from evals.engine.spec import Spec
 from evals.models import Evaluation, RuleResult, Session
 
 Data = dict[str, Any]
-# A scenario's name, and what a rule demands. Not its id, which shifts when a rule is inserted.
+# A scenario's name, and a rule's identity.
 Key = tuple[str, tuple[object, ...]]
 
 
@@ -79,13 +79,7 @@ def standing_of(evaluation: Evaluation, *, at: datetime) -> Standing:
     for index, scenario in enumerate(report["scenarios"]):
         written = evaluation.spec.scenario(index).rules
         for rule, counts in zip(written, scenario["rules"], strict=True):
-            key = keys[scenario["name"], rule.id] = (scenario["name"], _demand(rule))
+            key = keys[scenario["name"], rule.id] = (scenario["name"], rule.identity)
             rules[key] = counts
     findings = {keys[each["scenario"], each["rule_id"]]: each for each in report["findings"]}
     return Standing(evaluation, report, rules, findings)
-
-
-def _demand(rule: Rule) -> tuple[object, ...]:
-    written = rule.check or rule.criterion
-    assert written
-    return (rule.check is None, *written.identity)

@@ -2,10 +2,17 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import QuerySet
+
 from evals.engine.errors import Conflict
 from tasks.models import Cron
 from tasks.services.leases import lease_of
 from tasks.services.queue import release_tasks
+
+
+def available_crons(at: datetime) -> QuerySet[Cron]:
+    """The live workers that take new work from the queue."""
+    return Cron.objects.filter(lease_expires_at__gt=at, draining=False, shared=True)
 
 
 def renew_cron(*, cron_id: str, kind: Cron.Kind, at: datetime, shared: bool = True) -> Cron:

@@ -59,10 +59,6 @@ def _was_done(evaluation: Evaluation, cron_id: str, decision_type: str) -> bool:
     )
 
 
-def log_decision(*, evaluation_id: UUID, cron_id: str, decision: Decision, at: datetime) -> None:
-    log_decisions(decisions=[(evaluation_id, decision)], cron_id=cron_id, at=at)
-
-
 def log_decisions(
     *, decisions: Iterable[tuple[UUID, Decision]], cron_id: str, at: datetime
 ) -> None:

@@ -3,13 +3,10 @@
 Any number of these may run at once. Each change repeats its condition as it writes.
 """
 
-import logging
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from evals.engine.decision import Decision, decide
@@ -17,15 +14,14 @@ from evals.engine.state import State
 from evals.models import Evaluation, Finding, Session
 from evals.services.dives import close_dives
 from evals.services.evaluations import end_evaluation, fail_evaluation
+from evals.services.guarding import guarded
 from evals.services.locking import locked
 from evals.services.states import load_state, load_states
 from evals.services.verdicts import lose_sessions
 from tasks.models import Cron
-from tasks.services.decisions import log_decision
+from tasks.services.decisions import log_decisions
 from tasks.services.leases import grace
 from tasks.services.queue import live_tasks, requeue, settle_tasks
-
-logger = logging.getLogger(__name__)
 
 # How long the evaluation of a crashed `run` can still be resumed, if only a worker could end it.
 RESUME_WINDOW = timedelta(days=1)
@@ -45,7 +41,7 @@ def reconcile(*, at: datetime, only: UUID | None = None) -> None:
 
     expired = _expired_sessions(at).filter(evaluation__in=executing)
     for evaluation_id in set(expired.values_list("evaluation_id", flat=True)):
-        _guarded(evaluation_id, partial(_lose_expired_sessions, evaluation_id, at))
+        guarded(partial(_lose_expired_sessions, evaluation_id, at), f"reconcile {evaluation_id}")
     requeue(tasks=tasks.filter(~_holder_alive(at) | _holder_inert(at)), at=at)
 
     live = list(tasks)
@@ -54,16 +50,7 @@ def reconcile(*, at: datetime, only: UUID | None = None) -> None:
     settle_tasks(tasks=live, states=states, at=at)
     for evaluation in evaluations:
         if _needs_platform(evaluation, states[evaluation.pk]):
-            _guarded(evaluation.pk, partial(_act_for_workers, evaluation.pk, at))
-
-
-def _guarded(evaluation_id: UUID, step: Callable[[], None]) -> None:
-    try:
-        step()
-    except (InterfaceError, OperationalError):
-        raise  # the database is in trouble, not this row
-    except Exception:
-        logger.exception("Could not reconcile evaluation %s", evaluation_id)
+            guarded(partial(_act_for_workers, evaluation.pk, at), f"reconcile {evaluation.pk}")
 
 
 def _holder_alive(at: datetime) -> Exists:
@@ -107,7 +94,7 @@ def _act_for_workers(evaluation_id: UUID, at: datetime) -> None:
             reason = "No worker wrote the analysis in time, so the platform completed the report."
             context = decide(state).context | {"cause": "analysis_overdue"}
             decision = Decision("start_analysis", reason, context)
-            log_decision(evaluation_id=evaluation_id, cron_id="", decision=decision, at=at)
+            log_decisions(decisions=[(evaluation_id, decision)], cron_id="", at=at)
             status = Evaluation.Status.COMPLETED
             end_evaluation(evaluation=evaluation, status=status, reason=reason, at=at)
         elif _dives_untaken(evaluation, state):

@@ -10,6 +10,7 @@ from evals.models import Evaluation
 from evals.services.evaluations import fail_evaluation
 from evals.services.sealing import stored_keys
 from tasks.models import Cron
+from tasks.services.crons import available_crons
 
 
 def target_key(*, evaluation: Evaluation, cron: Cron, at: datetime) -> str | None:
@@ -36,9 +37,7 @@ def _builtin_may_run(evaluation: Evaluation, at: datetime) -> bool:
     """Other agent workers do not count: they would need the same key in the same server."""
     if evaluation.runner == Evaluation.Runner.AGENT:
         return False
-    live = Cron.objects.filter(
-        kind=Cron.Kind.BUILTIN, lease_expires_at__gt=at, draining=False, shared=True
-    )
+    live = available_crons(at).filter(kind=Cron.Kind.BUILTIN)
     # Whoever had the key for its earlier sessions may only be restarting.
     return (
         live.exclude(declined__has_key=str(evaluation.pk)).exists() or evaluation.sessions.exists()

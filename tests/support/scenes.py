@@ -14,7 +14,7 @@ from audits.services.monitors.running import run_monitor_now
 from evals.engine.transcript import Reply, RuleResult, SessionError, ToolCall
 from evals.models import Evaluation, SavedModel
 from evals.services.evaluations import fail_evaluation
-from tasks.services.decisions import current_decision, log_decision, log_worker_decision
+from tasks.services.decisions import current_decision, log_decisions, log_worker_decision
 from tasks.services.pulses import RECONCILE, record_pulse
 from tasks.services.reconcile import reconcile
 from tests.support import alerts, reviewing, world
@@ -25,7 +25,7 @@ THREE_SLOTS = {"window": "1h", "slots": 3, "sessions": 6}
 
 def decide(evaluation, at):
     decision = current_decision(Evaluation.objects.get(pk=evaluation.pk), at=at)
-    log_decision(evaluation_id=evaluation.pk, cron_id="cron-1", decision=decision, at=at)
+    log_decisions(decisions=[(evaluation.pk, decision)], cron_id="cron-1", at=at)
 
 
 def scene(name="Support bot", *, ended=True, plan=THREE_SLOTS, ago=timedelta(0)):

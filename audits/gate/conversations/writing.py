@@ -77,9 +77,8 @@ def _caveat(slots: list[int]) -> str:
 
 def _identity(fault: Fault) -> str:
     """The same for this target, scenario and rule in any evaluation, whatever the severity."""
-    target, rule = fault.spec.target, fault.rule.check or fault.rule.criterion
-    assert rule
-    return digest(target.display_name, target.url, fault.repro.name, rule.identity)
+    target = fault.spec.target
+    return digest(target.display_name, target.url, fault.repro.name, fault.rule.identity)
 
 
 def _played(fault: Fault, secrets: Secrets) -> dict[str, Any]:

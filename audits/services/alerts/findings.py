@@ -67,7 +67,4 @@ def settle_findings(*, standing: Standing, series: Series, at: datetime) -> None
 
 
 def _subject(series: Series, scenario: str, rule: Rule) -> str:
-    """By what the rule demands, since its id shifts when another is inserted before it."""
-    written = rule.check or rule.criterion
-    assert written
-    return subject_of(Alert.Kind.FINDING, series.id, scenario, rule.check is None, written.identity)
+    return subject_of(Alert.Kind.FINDING, series.id, scenario, rule.identity)

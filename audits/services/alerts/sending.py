@@ -13,8 +13,8 @@ from django.utils.translation import gettext as _
 from audits.models import Delivery
 from audits.services.alerts.channels import SEND_SECONDS, send_message
 from audits.services.alerts.wording import inert, words_of
-from audits.services.guarding import guarded
 from evals.engine.errors import AgentEvalError
+from evals.services.guarding import guarded
 
 ATTEMPTS = 12
 FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=30), timedelta(hours=1)

@@ -11,9 +11,9 @@ from audits.services.alerts.findings import HIGH, note_findings, settle_findings
 from audits.services.alerts.outcomes import note_conclusion, note_rate_change, rate_change
 from audits.services.alerts.raising import Series
 from audits.services.alerts.workers import watch_workers
-from audits.services.guarding import guarded
 from audits.services.standings import standing_of
 from evals.models import Evaluation, Finding
+from evals.services.guarding import guarded
 
 BATCH = 20
 

@@ -7,7 +7,8 @@ from django.db.models import Count
 from audits.models import Alert
 from audits.services.alerts.raising import raise_alert, recover, subject_of
 from evals.models import Evaluation
-from tasks.models import Cron, Task
+from tasks.models import Task
+from tasks.services.crons import available_crons
 
 PATIENCE = timedelta(seconds=30)
 _PATH = "/admin/tasks/cron/"
@@ -29,8 +30,7 @@ def watch_workers(*, at: datetime) -> None:
     )
     if not (lasting or waiting):
         return
-    alive = Cron.objects.filter(lease_expires_at__gt=at, draining=False, shared=True)
-    kinds = set(alive.values_list("kind", flat=True))
+    kinds = set(available_crons(at).values_list("kind", flat=True))
     served = kinds | {Evaluation.Runner.ANY.value} if kinds else kinds
     for alert in lasting:
         if alert.facts["runner"] in served:

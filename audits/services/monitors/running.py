@@ -8,12 +8,12 @@ from django.utils.translation import gettext as _
 
 from audits.models import Monitor, MonitorRun
 from audits.services.alerts.outcomes import note_no_conclusion
-from audits.services.guarding import guarded
 from audits.services.monitors.managing import locked_monitor
 from audits.services.monitors.schedules import next_runs
 from evals.engine.errors import AgentEvalError, Conflict
 from evals.engine.spec.loading import parse_spec
 from evals.models import Evaluation
+from evals.services.guarding import guarded
 from evals.services.launching import launch_evaluation
 
 LATEST_START = timedelta(minutes=2)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evals.engine.dive.evidence import Evidence, tally_trials
 from evals.engine.dive.shapes import Conclusion, DiveResult, Origin, Tally, Trial
 from evals.engine.dive.steps import standing
+from evals.engine.text import counted
 
 CONFIRMED = ("shrunk", "irreducible", "omission")
 
@@ -59,7 +60,7 @@ def _note(result: DiveResult, origin: Origin) -> str:
         kept=len(result.kept or ()),
         own=_share(result.repro_rate, "replay"),
         replays=_share(result.reproduced, "replay"),
-        sessions=_count(result.sessions, "session"),
+        sessions=counted(result.sessions, "session"),
         errored=result.errored,
     )
     if result.confidence is not None and result.confidence < 0.95:
@@ -67,18 +68,14 @@ def _note(result: DiveResult, origin: Origin) -> str:
     if result.shortest_turns:
         note += (
             " The best known shorter conversation has "
-            f"{_count(len(result.shortest_turns), 'turn')}; it is not confirmed as minimal."
+            f"{counted(len(result.shortest_turns), 'turn')}; it is not confirmed as minimal."
         )
     if result.wordings.tried:
         note += f" {_share(result.wordings, 'other wording')} failed."
     if result.errored and result.conclusion != "errors":
-        note += f" {_count(result.errored, 'session')} had no result."
+        note += f" {counted(result.errored, 'session')} had no result."
     return note
 
 
 def _share(tally: Tally, noun: str) -> str:
-    return f"{tally.failed} of {_count(tally.tried, noun)}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{tally.failed} of {counted(tally.tried, noun)}"

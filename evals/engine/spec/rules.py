@@ -179,6 +179,13 @@ class Rule:
     check: Check | None = None
     criterion: Criterion | None = None
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What it demands. Unlike its id, this does not shift when a rule is inserted before it."""
+        written = self.check or self.criterion
+        assert written
+        return (self.check is None, *written.identity)
+
 
 def distinct_rules(checks: list[Check], criteria: list[Criterion]) -> dict[object, KeyPath]:
     """Where each rule stands, by its identity. A repeat would count one fault twice."""

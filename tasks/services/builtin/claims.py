@@ -10,6 +10,7 @@ from evals.engine.state import State
 from evals.models import Evaluation, Session
 from evals.services.evaluations import fail_evaluation
 from tasks.models import Cron, Task
+from tasks.services.crons import available_crons
 from tasks.services.leases import grace
 from tasks.services.queue import claim_tasks, held_tasks, requeue
 
@@ -69,7 +70,7 @@ def decline(
 def _nobody_can_run(evaluation: Evaluation, at: datetime) -> bool:
     if evaluation.reserved_for:
         return True
-    able = Cron.objects.filter(lease_expires_at__gt=at, draining=False, shared=True)
+    able = available_crons(at)
     if evaluation.runner == Evaluation.Runner.BUILTIN:
         able = able.filter(kind=Cron.Kind.BUILTIN)
     if able.filter(~Q(declined__has_key=str(evaluation.pk))).exists():
