@@ -1,6 +1,7 @@
 """grep-check: a pattern is, or is not, in some files."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from audits.gate.cases.fields import Fields
@@ -15,6 +16,15 @@ from evals.engine.errors import InvalidInput
 _LITERAL, _REGEX = "literal text", "a regex"
 # Dots and parentheses alone are ordinary in code and prose.
 _LOOKS_LIKE_REGEX = re.compile(r"\\[\w.(\[$]|[.\])][*+?]|^\^|\$$|\||\[.+\]|\{\d|\(\?")
+_WORD_EDGE = re.compile(r"(?<!\\)\\<\w|\w\\>|\[\[:[<>]:\]\]")
+
+
+def _grep_habits(text: str, pinned: str | None) -> Iterator[str]:
+    """grep's own syntax means something else here, so a `not_found` would pass unnoticed."""
+    if not pinned and r"\|" in text:
+        yield r"`\|` is a plain bar here; for alternatives write `|` in a regex"
+    if pinned != _LITERAL and _WORD_EDGE.search(text):
+        yield r"`\<` and `\>` mark no word here; say `word: true`, or write `\b` in a regex"
 
 
 class GrepCheck(TextCheck):
@@ -38,8 +48,7 @@ class GrepCheck(TextCheck):
             self.doubt = regex_reading(text, **options)
         elif not pinned and not flat and (regex := regex_reading(text, **options)):
             self.readings[_REGEX] = regex
-        if not pinned and r"\|" in text:
-            self.warnings = (r"`\|` is a plain bar here; for alternatives write `|` in a regex",)
+        self.warnings = tuple(_grep_habits(text, pinned))
         self._queries: dict[str, Query] = {}
         self._doubted: Query | None = None
 

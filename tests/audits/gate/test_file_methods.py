@@ -55,6 +55,25 @@ def test_a_flat_pattern_is_literal_and_warns_when_a_regex_would_differ(repo):
     assert "as a regex it would match a.txt:1" in warning
 
 
+@pytest.mark.parametrize(
+    ("pattern", "match", "advice"),
+    [
+        (r"\<eval\>", "", "say `word: true`"),
+        (r"\<eval", "match: regex", "say `word: true`"),
+        ("[[:<:]]eval", "", "say `word: true`"),
+        (r"eval\|exec", "", "write `|` in a regex"),
+        (r"\<eval\>", "match: literal", ""),
+        (r"eval\|exec", "match: regex", ""),
+        ("<eval>", "", ""),
+    ],
+)
+def test_a_pattern_in_the_syntax_of_grep_gets_a_warning(repo, pattern, match, advice):
+    repo.write("a.txt", "x = eval(y)")
+    repo.case("grep-check", f"target: a.txt\nexpect: not_found\npattern: '{pattern}'\n{match}")
+    warnings = repo.gate().warnings
+    assert advice in warnings if advice else not warnings
+
+
 def test_a_regex_that_runs_away_fails_its_case(repo, monkeypatch):
     monkeypatch.setattr("audits.gate.files.patterns.REGEX_SECONDS", 0.05)
     repo.write("a.txt", "a" * 5000 + "!")
