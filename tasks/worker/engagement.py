@@ -72,17 +72,25 @@ class Engagement:
             crash = SessionError(source="worker", message=message)
             return SessionResult(results=[], ended="error", error=crash)
 
-    async def analyse(self, api: Api, *, cron_id: str, may_spend: bool) -> None:
-        """Complete the evaluation, with the judge model's summary where there is one."""
+    async def analyse(
+        self, api: Api, *, cron_id: str, may_spend: bool, turn: asyncio.Semaphore
+    ) -> None:
+        """Complete the evaluation, with the judge model's summary where there is one.
+
+        Each call has the server compute a report, and so waits for its `turn`.
+        """
         route = f"{EVALUATIONS}/{self.eval_id}/report"
         body: dict[str, Any] = {"summary": "", "cron_id": cron_id}
         if self.spec.models.judge and may_spend:
             spent = Tally()
-            if summary := await self._player.summarise(await api.get(route), tally=spent):
+            async with turn:
+                report = await api.get(route)
+            if summary := await self._player.summarise(report, tally=spent):
                 body |= {"summary": summary.summary, "recommendations": summary.recommendations}
             body["usage"] = spent.usage.model_dump()
         try:
-            await api.post(route, body)
+            async with turn:
+                await api.post(route, body)
         except ApiError as error:
             if error.status != 409:  # else it has been completed or cancelled meanwhile
                 raise

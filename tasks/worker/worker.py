@@ -9,14 +9,12 @@ from uuid import UUID
 
 from pydantic import ValidationError
 
-from evals.engine.errors import InvalidInput
 from evals.engine.keys import Environment
-from evals.engine.text import shortened
 from tasks.worker.api import Api, ApiError
-from tasks.worker.engagement import Engagement
+from tasks.worker.engagements import Engagements
 from tasks.worker.identity import CAPACITY
 from tasks.worker.outbox import Held, Outbox
-from tasks.worker.protocol import Assignment, HeldTask, SyncAnswer, SyncRequest
+from tasks.worker.protocol import Assignment, SyncAnswer, SyncRequest
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +38,13 @@ class Worker:
         only: UUID | None = None,
     ) -> None:
         self.api, self.cron_id, self.only = api, cron_id, only
-        self.environment, self.capacity = environment, capacity
+        self.capacity = capacity
         self.connected = asyncio.Event()
         self.failures = 0
         self._outbox = Outbox()
-        self._engagements: dict[UUID, Engagement] = {}
-        self._declined: dict[UUID, str] = {}
-        self._analyses: dict[UUID, asyncio.Task[None]] = {}
+        self._engagements = Engagements(
+            api, cron_id=cron_id, environment=environment, ask=self._sync_soon
+        )
         self._draining = False
         self._lease = 30.0
         self._fence: asyncio.TimerHandle | None = None
@@ -66,9 +64,9 @@ class Worker:
         """Until drained, cancelled, or its one evaluation has ended."""
         try:
             if self.only:
-                await self._prepare(self.only)
+                await self._engagements.prepare(self.only, patience=self._patience)
             seconds = 0.0
-            while not (self._draining and not self._outbox.held and not self._analyses):
+            while not self._draining or self._outbox.held or self._engagements.analysing:
                 await self._pause(seconds)
                 seconds = await self.step()
         finally:
@@ -80,8 +78,8 @@ class Worker:
         try:
             answer = await self._sync("rest" if giving_up or self._draining else "work")
             for task in answer.tasks:
-                await self._take_up(task)
-            self._reap_analyses()
+                self._engagements.take_up(task, patience=self._patience)
+            self._engagements.reap()
         except ApiError as error:
             return self._back_off(error)
         self.failures = 0
@@ -115,15 +113,16 @@ class Worker:
 
     async def _sync(self, mode: Mode, patience: float | None = None) -> SyncAnswer:
         self._wake = asyncio.Event()  # a new one, so that earlier timers wake nothing
+        ready = self._engagements.ready
         request = SyncRequest(
             cron_id=self.cron_id,
             only=self.only,
             mode=mode,
             capacity=self.capacity,
             holding=list(self._outbox.held),
-            ready=list(self._engagements),
-            declined=self._declined,
-            permits={id_: n for id_, e in self._engagements.items() if (n := e.permits.wanted)},
+            ready=list(ready),
+            declined=self._engagements.declined,
+            permits={id_: n for id_, e in ready.items() if (n := e.permits.wanted)},
             updates=self._outbox.batch(),
         )
         body = request.model_dump_json(exclude_defaults=True).encode()
@@ -153,12 +152,12 @@ class Worker:
         began = time.monotonic() - answer.took
         if began - sent < _STALE_ANSWER_SECONDS:
             for eval_id, delays in answer.permits.items():
-                self._engagements[eval_id].permits.grant(began + delay for delay in delays)
+                self._engagements.ready[eval_id].permits.grant(began + delay for delay in delays)
         for assignment in answer.sessions:
             held = self._outbox.held[assignment.session_id] = Held(assignment.eval_id)
             held.playing = asyncio.create_task(self._play(assignment, held, sent))
         for eval_id in answer.ended:
-            await self._forget(eval_id)
+            await self._engagements.forget(eval_id)
             self._draining |= eval_id == self.only
 
     def _renew_fence(self, expiry: float) -> None:
@@ -173,53 +172,13 @@ class Worker:
             held.abandon()
 
     async def _play(self, assignment: Assignment, held: Held, asked_at: float) -> None:
-        engagement = self._engagements.get(assignment.eval_id)
+        engagement = self._engagements.ready.get(assignment.eval_id)
         within = assignment.start_within
         if engagement is None or (within is not None and time.monotonic() - asked_at >= within):
             held.abandoned = True
         else:
             held.result = await engagement.play(assignment, held.turns.append)
         self._sync_soon()
-
-    async def _take_up(self, task: HeldTask) -> None:
-        if task.eval_id not in self._engagements and task.eval_id not in self._declined:
-            await self._prepare(task.eval_id)
-        engagement = self._engagements.get(task.eval_id)
-        if engagement and task.kind == "analysis" and task.eval_id not in self._analyses:
-            analysis = engagement.analyse(
-                self.api, cron_id=self.cron_id, may_spend=not task.budget_spent
-            )
-            self._analyses[task.eval_id] = asyncio.create_task(analysis)
-            self._analyses[task.eval_id].add_done_callback(lambda _: self._wake.set())
-
-    def _reap_analyses(self) -> None:
-        for eval_id in [eval_id for eval_id, task in self._analyses.items() if task.done()]:
-            self._analyses.pop(eval_id).result()
-
-    async def _prepare(self, eval_id: UUID) -> None:
-        try:
-            self._engagements[eval_id] = await Engagement.prepare(
-                self.api,
-                eval_id,
-                cron_id=self.cron_id,
-                environment=self.environment,
-                ask=self._sync_soon,
-                patience=self._patience,
-            )
-        except (InvalidInput, ApiError) as error:
-            if isinstance(error, ApiError) and error.status not in (404, 409):
-                raise
-            if error.code not in ("not_held", "not_found"):  # else the task has just ended
-                logger.warning("Cannot run evaluation %s: %s", eval_id, error)
-                self._declined[eval_id] = shortened(str(error), 2000)
-        self._wake.set()
-
-    async def _forget(self, eval_id: UUID) -> None:
-        self._declined.pop(eval_id, None)
-        if analysis := self._analyses.pop(eval_id, None):
-            analysis.cancel()
-        if engagement := self._engagements.pop(eval_id, None):
-            await engagement.close()
 
     async def _leave(self) -> None:
         """Hand in what there is, so that other workers need not wait for the lease to end."""
@@ -233,5 +192,4 @@ class Worker:
                     await self._sync("rest", patience=5)
                 if not cancelling:
                     await self._sync("leave", patience=5)
-        for eval_id in list(self._engagements):
-            await self._forget(eval_id)
+        await self._engagements.close()

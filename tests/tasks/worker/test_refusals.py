@@ -76,3 +76,20 @@ def test_a_briefing_that_never_comes_is_asked_for_again_within_the_lease(live_se
         carry_out(link)
     assert waits[1] == 10  # a third of the lease
     assert statuses() == ["completed"]
+
+
+def test_a_briefing_that_stalls_holds_up_no_other_evaluation(live_server):
+    async def scenario():
+        async with link.worker() as worker:
+            await until(worker, lambda: any(map(stalls, link.requests)))
+            await asyncio.to_thread(started, timezone.now(), url=target.url)
+            await until(worker, lambda: statuses() == ["completed"])
+            return worker.failures
+
+    def stalls(request):
+        return request.method == "GET" and str(slow.pk) in request.path
+
+    with Link(live_server.url) as link, openai_server(lambda messages: GOOD) as target:
+        slow = started(timezone.now(), url=target.url)
+        link.handler = lambda request: STALL if stalls(request) else link.forward(request)
+        assert asyncio.run(scenario()) == 0
