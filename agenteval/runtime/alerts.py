@@ -23,7 +23,7 @@ POLL_SECONDS = 3.0
 _PARTING_SECONDS = 2.0
 
 STEPS: dict[str, Callable[[], None]] = {
-    "start monitors": lambda: start_due_monitors(at=timezone.now()),
+    "start monitors": lambda: start_due_monitors(clock=timezone.now),
     "look for alerts": lambda: watch(at=timezone.now()),
     "send alerts": lambda: send_due(clock=timezone.now),
     "compute reports": lambda: compute_reports_ahead(at=timezone.now()),

@@ -16,6 +16,7 @@ from evals.engine.files import decode_text
 from evals.engine.spec.loading import parse_spec_text
 from evals.models import Evaluation
 from evals.services.evaluations import cancel_evaluation, create_evaluation, start_evaluation
+from evals.services.turnstile import starts
 
 
 class EvaluationFilter(filters.FilterSet):  # type: ignore[misc]
@@ -70,8 +71,9 @@ class Start(ApiView):
     )
     def post(self, request: Request, eval_id: Any) -> Response:
         """Start a draft's clock."""
-        evaluation = start_evaluation(evaluation_id=eval_id, at=timezone.now())
-        return Response(EvaluationDetailSerializer(evaluation).data)
+        with starts:
+            evaluation = start_evaluation(evaluation_id=eval_id, at=timezone.now())
+            return Response(EvaluationDetailSerializer(evaluation).data)
 
 
 class Cancel(ApiView):

@@ -13,7 +13,7 @@ from evals.engine.transcript import SessionResult
 from evals.models import Evaluation, Message, Session, Slot
 from evals.services.bulk import insert_rows
 from evals.services.evaluations import create_evaluation, end_evaluation
-from evals.services.verdicts import finish_sessions
+from evals.services.verdicts import Ending, finish_sessions
 
 BATCH = 500
 
@@ -95,5 +95,5 @@ def _copy_sessions(
     insert_rows(
         Message, [{**row, "session_id": sessions[row["session_id"]].pk} for row in messages]
     )
-    endings = [(sessions[each.session.pk], each.result) for each in batch]
-    finish_sessions(evaluation=copy, endings=endings, at=at)
+    endings = [Ending(copy, sessions[each.session.pk], each.result) for each in batch]
+    finish_sessions(endings=endings, at=at)

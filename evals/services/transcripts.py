@@ -19,15 +19,15 @@ from evals.services.bulk import insert_rows
 
 @dataclass(frozen=True)
 class NewTurns:
+    evaluation: Evaluation  # as read under its lock
     session: Session
     first: int  # the number of `turns[0]`, from 1
     turns: Sequence[Turn]
+    patience: timedelta  # for the next turn
 
 
-def record_turns(
-    *, evaluation: Evaluation, batch: Sequence[NewTurns], patience: timedelta, at: datetime
-) -> None:
-    """Append turns to running sessions, under the evaluation's lock. Known turns are skipped."""
+def record_turns(*, batch: Sequence[NewTurns], at: datetime) -> None:
+    """Append turns to running sessions, under their evaluations' locks. Known turns are skipped."""
     if not batch:
         return
     ids = [new.session.pk for new in batch]
@@ -38,7 +38,8 @@ def record_turns(
         .order_by()
     )
     messages: list[dict[str, Any]] = []
-    used: list[tuple[Role, Usage]] = []
+    used: dict[Evaluation, list[tuple[Role, Usage]]] = defaultdict(list)
+    moved: dict[timedelta, set[UUID]] = defaultdict(set)
     for new in batch:
         known = stored.get(new.session.pk, 0)
         if new.first > known + 1:
@@ -47,13 +48,15 @@ def record_turns(
             raise LimitExceeded(f"A session may have at most {TURNS} turns.")
         for number, turn in list(enumerate(new.turns, new.first))[known + 1 - new.first :]:
             messages += _rows(new.session.pk, number, turn)
-            used.append(("user", turn.user_usage))
-            used.append(("target", turn.reply.usage if turn.reply else Usage()))
+            moved[new.patience].add(new.session.pk)
+            used[new.evaluation].append(("user", turn.user_usage))
+            used[new.evaluation].append(("target", turn.reply.usage if turn.reply else Usage()))
     if messages:
         insert_rows(Message, messages)
-        moved = {message["session_id"] for message in messages}
-        Session.objects.filter(pk__in=moved).update(stalls_at=at + patience)
-        spend(evaluation=evaluation, used=used, at=at)
+    for patience, session_ids in moved.items():
+        Session.objects.filter(pk__in=session_ids).update(stalls_at=at + patience)
+    for evaluation, amounts in used.items():
+        spend(evaluation=evaluation, used=amounts, at=at)
 
 
 def _rows(session_id: UUID, number: int, turn: Turn) -> list[dict[str, Any]]:

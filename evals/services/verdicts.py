@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from evals.engine import transcript
 from evals.engine.checks import run_checks
 from evals.engine.spec import Rule
-from evals.engine.transcript import SessionError, SessionResult
+from evals.engine.transcript import Role, SessionError, SessionResult, Usage
 from evals.engine.verdict import conclude
 from evals.models import Evaluation, RuleResult, Session, Verdict
 from evals.services.budgets import spend
@@ -23,20 +24,26 @@ LOSSES = {
 }
 
 
-def finish_sessions(
-    *, evaluation: Evaluation, endings: Sequence[tuple[Session, SessionResult]], at: datetime
-) -> None:
-    """Give running sessions their verdicts. The caller read them under the evaluation's lock."""
+class Ending(NamedTuple):
+    evaluation: Evaluation
+    session: Session
+    result: SessionResult
+
+
+def finish_sessions(*, endings: Sequence[Ending], at: datetime) -> None:
+    """Give running sessions their verdicts. The caller read them under their evaluations' locks."""
     if not endings:
         return
     verdicts: list[Verdict] = []
-    results: list[RuleResult] = []
+    results: dict[Evaluation, list[RuleResult]] = defaultdict(list)
+    used: dict[Evaluation, list[tuple[Role, Usage]]] = defaultdict(list)
     alike = defaultdict(list)
-    for session, ending in endings:
+    for evaluation, session, ending in endings:
         rules = scenario_of(evaluation, session).rules
         verdict = _verdict(session, rules, ending)
         verdicts.append(verdict)
-        results += _results(session, rules, ending.results)
+        results[evaluation] += _results(session, rules, ending.results)
+        used[evaluation] += ending.usage.items()
         alike[verdict.outcome, verdict.severity, ending.ended].append(session.pk)
     for (outcome, severity, reason), ids in alike.items():
         Session.objects.filter(pk__in=ids).update(
@@ -46,17 +53,19 @@ def finish_sessions(
             end_reason=reason,
             ended_at=at,
         )
-    used = [item for _, ending in endings for item in ending.usage.items()]
-    spend(evaluation=evaluation, used=used, at=at)
-    violations = [r for r in results if r.status == "violated" and r.session.slot_id]
-    attach_findings(evaluation=evaluation, violations=violations, at=at)
+    for evaluation, own in results.items():
+        spend(evaluation=evaluation, used=used[evaluation], at=at)
+        violations = [r for r in own if r.status == "violated" and r.session.slot_id]
+        attach_findings(evaluation=evaluation, violations=violations, at=at)
+        evaluation.active_at = at
     Verdict.objects.bulk_create(verdicts)
-    RuleResult.objects.bulk_create(results)
-    if dived := {session.finding_id for session, _ in endings if session.finding_id}:
-        for finding in evaluation.findings.filter(pk__in=dived):
-            advance_dive(finding=finding)
-    evaluation.active_at = at
-    evaluation.save(update_fields=["active_at"])
+    RuleResult.objects.bulk_create(result for own in results.values() for result in own)
+    dived = {
+        each.session.finding_id: each.evaluation for each in endings if each.session.finding_id
+    }
+    for finding_id, evaluation in dived.items():
+        advance_dive(finding=evaluation.findings.get(pk=finding_id))
+    Evaluation.objects.filter(pk__in=[each.pk for each in results]).update(active_at=at)
 
 
 def lose_sessions(
@@ -69,8 +78,8 @@ def lose_sessions(
     if not sessions:
         return
     last = [session for session in sessions if session.attempt >= MAX_LOSSES]
-    endings = [(session, _last_loss(evaluation, session, reason)) for session in last]
-    finish_sessions(evaluation=evaluation, endings=endings, at=at)
+    endings = [Ending(evaluation, each, _last_loss(evaluation, each, reason)) for each in last]
+    finish_sessions(endings=endings, at=at)
     lost = Session.objects.filter(pk__in=[session.pk for session in sessions])
     lost.filter(attempt__lt=MAX_LOSSES).update(counted=False)
     lost.update(status=Session.Status.LOST, end_reason=reason, ended_at=at)

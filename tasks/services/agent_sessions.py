@@ -18,14 +18,14 @@ from evals.services.locking import get_evaluation, locked
 from evals.services.sessions import new_sessions, shares_due, store_sessions
 from evals.services.states import load_state
 from evals.services.transcripts import read_turns
-from evals.services.verdicts import finish_sessions
+from evals.services.turnstile import agent_writes
+from evals.services.verdicts import Ending, finish_sessions
 from tasks.models import Cron, Relay, Task
 from tasks.services.crons import renew_cron
 from tasks.services.leases import grace
 from tasks.services.queue import held_tasks, open_to_agents
 from tasks.services.scripts import kept_to_script
 from tasks.services.target_keys import target_key
-from tasks.services.turnstile import turnstile
 
 
 def begin_agent_session(
@@ -44,7 +44,7 @@ def begin_agent_session(
         raise Conflict("This worker is being drained, and takes no new work.", code="draining")
     if evaluation.status == Evaluation.Status.EXECUTING:
         target_key(evaluation=evaluation, cron=cron, at=at)
-    with turnstile(), locked(evaluation_id) as evaluation:
+    with agent_writes, locked(evaluation_id) as evaluation:
         state = load_state(evaluation, at=clock())  # the slot may have ended during the wait
         share = _one_share(evaluation, state, cron_id)
         sessions = new_sessions(evaluation, state, share, cron_id=cron_id, patience=grace())
@@ -117,14 +117,14 @@ def submit_verdict(
     ending = _assessed(scenario, turns, results)  # a regex can be slow
     if session.slot_id and not ending.error and not kept_to_script(scenario, turns):
         ending = ending.model_copy(update={"ended": "own_words"})
-    with turnstile(), locked(evaluation_id) as evaluation:
+    with agent_writes, locked(evaluation_id) as evaluation:
         session = running_session(evaluation, session_id)
         relay = Relay.objects.filter(session=session)
         if relay.exclude(sending_until=None).exists():
             raise turn_in_flight()
         if session.messages.filter(turn__gt=len(turns)).exists():
             raise Conflict("A turn came in meanwhile. Judge it too.", code="transcript_changed")
-        finish_sessions(evaluation=evaluation, endings=[(session, ending)], at=at)
+        finish_sessions(endings=[Ending(evaluation, session, ending)], at=at)
         relay.delete()
     return Session.objects.get(pk=session_id)
 

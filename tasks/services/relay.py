@@ -16,14 +16,14 @@ from evals.services.dives import scenario_of, step_of
 from evals.services.locking import get_evaluation, locked
 from evals.services.sealing import seal, unseal
 from evals.services.transcripts import NewTurns, read_turns, record_turns
-from evals.services.verdicts import finish_sessions, lose_sessions
+from evals.services.turnstile import agent_writes
+from evals.services.verdicts import Ending, finish_sessions, lose_sessions
 from tasks.models import Cron, Relay
 from tasks.services.agent_sessions import running_session, turn_in_flight
 from tasks.services.crons import renew_cron
 from tasks.services.leases import grace, lease_of
 from tasks.services.scripts import next_message, same_words
 from tasks.services.target_keys import target_key
-from tasks.services.turnstile import turnstile
 
 Clock = Callable[[], datetime]
 
@@ -45,7 +45,7 @@ def relay_message(
     *, evaluation_id: UUID, session_id: UUID, content: str | None, number: int | None, clock: Clock
 ) -> Relayed:
     """Deliver the session's next turn. A `number` that is recorded gets its stored reply."""
-    with turnstile():
+    with agent_writes:
         # Imported late: they bring aiohttp, which most commands never need.
         from evals.engine.connectors import Conversation
         from tasks.services.delivery import deliver
@@ -131,7 +131,7 @@ def _reserve(session: Session, number: int, at: datetime) -> str:
 
 def _keep_alive(session: Session, clock: Clock) -> None:
     """A worker that waits for us can send no heartbeat, and its session has not stalled."""
-    with turnstile(), locked(session.evaluation_id):
+    with agent_writes, locked(session.evaluation_id):
         at = clock()
         renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=at)
         Relay.objects.filter(session=session).update(sending_until=at + lease_of(Cron.Kind.AGENT))
@@ -147,12 +147,12 @@ def _record(
     clock: Clock,
 ) -> None:
     checked = run_checks(scenario.rules, turns, finished=False) if error else []
-    with turnstile(), locked(session.evaluation_id) as evaluation:
+    with agent_writes, locked(session.evaluation_id) as evaluation:
         at = clock()
         _prolong(evaluation, session, at)
         renew_cron(cron_id=session.cron_id, kind=Cron.Kind.AGENT, at=at)
-        batch = [NewTurns(session, len(turns), turns[-1:])]
-        record_turns(evaluation=evaluation, batch=batch, patience=grace(), at=at)
+        batch = [NewTurns(evaluation, session, len(turns), turns[-1:], grace())]
+        record_turns(batch=batch, at=at)
         relay = Relay.objects.filter(session=session)
         if error:
             ending = SessionResult(
@@ -161,7 +161,7 @@ def _record(
                 error=SessionError(source="target", message=str(error)),
                 usage={"target": error.wasted},
             )
-            finish_sessions(evaluation=evaluation, endings=[(session, ending)], at=at)
+            finish_sessions(endings=[Ending(evaluation, session, ending)], at=at)
             relay.delete()
         else:
             relay.update(sealed_state=sealed_state, sending_until=None)

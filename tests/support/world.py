@@ -12,7 +12,7 @@ from evals.services.locking import locked
 from evals.services.sessions import new_sessions, shares_due, store_sessions
 from evals.services.states import load_state
 from evals.services.transcripts import NewTurns, record_turns
-from evals.services.verdicts import finish_sessions
+from evals.services.verdicts import Ending, finish_sessions
 from tasks.models import Cron
 from tasks.services.crons import renew_cron
 
@@ -77,14 +77,14 @@ def finish(session, agent=GOOD, at=T0, *, error=None, judged=()):
             reply = agent(scenario.turns[:number]) if callable(agent) else agent
             reply = reply if isinstance(reply, Reply) else Reply(text=reply, latency=0.1 * number)
             turns.append(Turn(said=said, reply=reply))
-        batch = [NewTurns(session, 1, turns)]
-        record_turns(evaluation=evaluation, batch=batch, patience=PATIENCE, at=at)
+        batch = [NewTurns(evaluation, session, 1, turns, PATIENCE)]
+        record_turns(batch=batch, at=at)
         result = SessionResult(
             results=[*run_checks(scenario.rules, turns, finished=error is None), *judged],
             ended="error" if error else "script_finished",
             error=error,
         )
-        finish_sessions(evaluation=evaluation, endings=[(session, result)], at=at)
+        finish_sessions(endings=[Ending(evaluation, session, result)], at=at)
     return Session.objects.get(pk=session.pk)
 
 

@@ -1,5 +1,6 @@
 """Starting the runs of monitors. Any number of processes may do so at once."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 from uuid import UUID
@@ -19,9 +20,11 @@ from evals.services.launching import launch_evaluation
 LATEST_START = timedelta(minutes=2)
 
 
-def start_due_monitors(*, at: datetime) -> None:
-    for monitor_id in Monitor.objects.filter(next_run_at__lte=at).values_list("pk", flat=True):
-        guarded(partial(_take_turn, monitor_id, at), f"start monitor {monitor_id}")
+def start_due_monitors(*, clock: Callable[[], datetime]) -> None:
+    """Each run's clock begins at its own turn, since many can be due at the same minute."""
+    due = Monitor.objects.filter(next_run_at__lte=clock())
+    for monitor_id in due.values_list("pk", flat=True):
+        guarded(partial(_take_turn, monitor_id, clock()), f"start monitor {monitor_id}")
 
 
 def run_monitor_now(*, monitor_id: UUID, at: datetime) -> Evaluation:

@@ -1,7 +1,7 @@
 """Taking in the turns and results that a worker reports."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -9,7 +9,7 @@ from evals.engine.patience import turn_seconds
 from evals.models import Evaluation, Session
 from evals.services.locking import locked_together
 from evals.services.transcripts import NewTurns, record_turns
-from evals.services.verdicts import finish_sessions, lose_sessions
+from evals.services.verdicts import Ending, finish_sessions, lose_sessions
 from tasks.models import Cron
 from tasks.services.leases import lease_of
 from tasks.worker.protocol import SessionUpdate
@@ -37,20 +37,30 @@ def accept_updates(
         sessions = Session.objects.filter(
             pk__in=given, status=Session.Status.RUNNING, cron_id=cron_id
         ).order_by("created_at", "place")
-        pairs = defaultdict(list)
-        for session in sessions:
-            pairs[session.evaluation_id].append((session, given[session.pk]))
-        for evaluation in evaluations:
-            _accept(evaluation, pairs[evaluation.pk], clock())
+        _accept({each.pk: each for each in evaluations}, sessions, given, clock())
     return {each.pk for each in sessions if given[each.pk].result or given[each.pk].abandoned}
 
 
 def _accept(
-    evaluation: Evaluation, pairs: Sequence[tuple[Session, SessionUpdate]], at: datetime
+    evaluations: Mapping[UUID, Evaluation],
+    sessions: Iterable[Session],
+    updates: Mapping[UUID, SessionUpdate],
+    at: datetime,
 ) -> None:
-    batch = [NewTurns(s, update.first_turn, update.turns) for s, update in pairs if update.turns]
-    record_turns(evaluation=evaluation, batch=batch, patience=patience_for(evaluation), at=at)
-    endings = [(session, update.result) for session, update in pairs if update.result]
-    finish_sessions(evaluation=evaluation, endings=endings, at=at)
-    abandoned = [session for session, update in pairs if update.abandoned and not update.result]
-    lose_sessions(evaluation=evaluation, sessions=abandoned, reason="abandoned", at=at)
+    """All evaluations together, since hundreds can have slots that open at one instant."""
+    patience = {id_: patience_for(evaluation) for id_, evaluation in evaluations.items()}
+    batch, endings, abandoned = [], [], defaultdict(list)
+    for session in sessions:
+        evaluation, update = evaluations[session.evaluation_id], updates[session.pk]
+        if turns := update.turns:
+            batch.append(
+                NewTurns(evaluation, session, update.first_turn, turns, patience[evaluation.pk])
+            )
+        if update.result:
+            endings.append(Ending(evaluation, session, update.result))
+        elif update.abandoned:
+            abandoned[evaluation].append(session)
+    record_turns(batch=batch, at=at)
+    finish_sessions(endings=endings, at=at)
+    for evaluation, given_up in abandoned.items():
+        lose_sessions(evaluation=evaluation, sessions=given_up, reason="abandoned", at=at)

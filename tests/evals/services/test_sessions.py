@@ -47,8 +47,8 @@ def lose(session, at=T0):
 def say(session, first, *replies):
     turns = [Turn(said="Hi", reply=Reply(text=text, usage=Usage(input=1))) for text in replies]
     with locked(session.evaluation_id) as evaluation:
-        batch = [NewTurns(session, first, turns)]
-        record_turns(evaluation=evaluation, batch=batch, patience=PATIENCE, at=T0)
+        batch = [NewTurns(evaluation, session, first, turns, PATIENCE)]
+        record_turns(batch=batch, at=T0)
 
 
 def fresh(evaluation):

@@ -1,5 +1,7 @@
 import pytest
 import time_machine
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from evals.models import Evaluation, Message, Session, Verdict
 from evals.services.evaluations import cancel_evaluation
@@ -195,3 +197,33 @@ def test_a_begun_evaluation_that_nobody_has_the_keys_for_fails_after_two_leases(
         clock.move_to(after(seconds=second))
         sync(cron_id="w2", declined={str(evaluation.pk): "The key is missing."})
         assert Evaluation.objects.get().status == status
+
+
+def test_the_queries_of_a_report_do_not_grow_with_its_evaluations(sync):
+    def queries(count):
+        evaluations = [started() for _ in range(count)]
+        updates = [played(session_id) for session_id in ids(sync(*evaluations))]
+        with CaptureQueriesContext(connection) as captured:
+            sync(*evaluations, updates=updates)
+        return len(captured)
+
+    assert queries(2) == queries(12)
+    assert Verdict.objects.filter(outcome="pass").count() == 14
+
+
+def test_one_report_on_several_evaluations_gives_each_its_own(sync):
+    leaky, clean, left = evaluations = [started(name=name) for name in ("leaky", "clean", "left")]
+    held = {each["eval_id"]: each["session_id"] for each in sync(*evaluations)["sessions"]}
+    broken, kept = played(held[str(leaky.pk)]), played(held[str(clean.pk)])
+    broken["result"]["results"] = [MET[0], {"rule_id": "k2", "status": "violated"}]
+    broken["turns"][0]["reply"]["usage"] = {"input": 3}
+    kept["result"]["usage"] = {"judge": {"output": 5}}
+    sync(updates=[broken, kept, {"session_id": held[str(left.pk)], "abandoned": True}])
+    assert {
+        each.name: (each.sessions.get().status, each.findings.count(), each.usage)
+        for each in Evaluation.objects.all()
+    } == {
+        "leaky": ("completed", 1, {"target": {"input": 3, "output": 0}}),
+        "clean": ("completed", 0, {"judge": {"input": 0, "output": 5}}),
+        "left": ("lost", 0, {}),
+    }

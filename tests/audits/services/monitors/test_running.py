@@ -20,35 +20,47 @@ from tests.support.world import LEAK, T0, after, complete, work
 pytestmark = pytest.mark.django_db
 
 
+def tick(at):
+    start_due_monitors(clock=lambda: at)
+
+
 def results():
     return list(MonitorRun.objects.order_by("id").values_list("result", flat=True))
 
 
 def test_a_monitor_starts_on_time_and_never_overlaps_itself():
     made = monitor()
-    start_due_monitors(at=after(minutes=59, seconds=59))
+    tick(after(minutes=59, seconds=59))
     assert results() == []
-    start_due_monitors(at=after(hours=1))
-    start_due_monitors(at=after(hours=2))
+    tick(after(hours=1))
+    tick(after(hours=2))
     with pytest.raises(Conflict):
         run_monitor_now(monitor_id=made.pk, at=after(hours=2))
     work(Evaluation.objects.get(), at=after(hours=2))
     complete(Evaluation.objects.get(), at=after(hours=2))
-    start_due_monitors(at=after(hours=3, minutes=2))
+    tick(after(hours=3, minutes=2))
     assert results() == ["started", "overlap", "started"]
+
+
+def test_monitors_that_are_due_together_each_start_the_clock_at_their_turn():
+    monitor(), monitor()
+    moments = (after(hours=1, seconds=seconds) for seconds in range(3))
+    start_due_monitors(clock=lambda: next(moments))
+    started = sorted(Evaluation.objects.values_list("started_at", flat=True))
+    assert started == [after(hours=1, seconds=1), after(hours=1, seconds=2)]
 
 
 def test_what_downtime_missed_is_skipped():
     monitor()
-    start_due_monitors(at=after(hours=5, minutes=30))
-    start_due_monitors(at=after(hours=5, minutes=31))
+    tick(after(hours=5, minutes=30))
+    tick(after(hours=5, minutes=31))
     assert (results(), Monitor.objects.get().next_run_at) == (["missed"], after(hours=6))
 
 
 def test_a_paused_monitor_runs_only_by_hand():
     made = monitor()
     pause_monitor(monitor_id=made.pk)
-    start_due_monitors(at=after(hours=1))
+    tick(after(hours=1))
     assert results() == []
     assert run_monitor_now(monitor_id=made.pk, at=T0).status == "executing"
 
@@ -57,7 +69,7 @@ def test_a_monitor_that_cannot_start_says_so_and_stops_no_other(settings):
     monitor(sealed_keys={"target": seal("key", url="http://127.0.0.1:9/v1")})
     monitor()
     settings.SECRET_KEY = "another"
-    start_due_monitors(at=after(hours=1))
+    tick(after(hours=1))
     assert sorted(results()) == ["failed", "started"]
     assert "Type it again" in Alert.objects.get().facts["reason"]
 
@@ -68,7 +80,7 @@ def test_several_clusters_start_a_run_once(transactional_db):
 
     def cluster(_):
         together.wait()
-        start_due_monitors(at=after(hours=1))
+        tick(after(hours=1))
         connection.close()
 
     with ThreadPoolExecutor(4) as pool:
