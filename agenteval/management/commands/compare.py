@@ -1,4 +1,4 @@
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 
 from django.utils import timezone
 from rich.console import Console
@@ -13,6 +13,15 @@ from evals.engine.errors import InvalidInput
 from evals.services.locking import get_evaluation
 
 
+class _JsonFlag(Action):
+    """Notes where the flag stood, because argparse takes an id that follows it for its file."""
+
+    def __call__(
+        self, parser: ArgumentParser, options: Namespace, value: object, flag: str | None = None
+    ) -> None:
+        options.json, options.json_first = value, options.a is None
+
+
 class Command(DatabaseCommand):
     help = "Show what changed from one evaluation to another. Exits 1 on a regression."
 
@@ -21,6 +30,7 @@ class Command(DatabaseCommand):
         parser.add_argument("b", nargs="?", metavar="B", help="the id of the later one")
         parser.add_argument(
             "--json",
+            action=_JsonFlag,
             nargs="?",
             const=STDOUT,
             metavar="FILE",
@@ -36,8 +46,8 @@ class Command(DatabaseCommand):
 
     def run(self, options: Namespace) -> int:
         if options.b is None and options.json not in (None, STDOUT):
-            # In `compare --json A B`, argparse takes A for the file.
-            options.a, options.b, options.json = options.json, options.a, STDOUT
+            ids = (options.json, options.a) if options.json_first else (options.a, options.json)
+            (options.a, options.b), options.json = ids, STDOUT
         if options.b is None:
             raise InvalidInput("Name two evaluations: agenteval compare A B")
         a, b = get_evaluation(options.a), get_evaluation(options.b)

@@ -101,6 +101,7 @@ def test_compare_exits_by_its_conclusion(command):
     code, text = command("compare", leak, good, "--json")
     assert (code, len(json.loads(text)["fixed"])) == (0, 1)
     assert command("compare", "--json", leak, good) == (code, text)
+    assert command("compare", leak, "--json", good) == (code, text)
     assert command("compare", leak, down)[0] == 3
 
 
