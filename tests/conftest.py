@@ -28,12 +28,22 @@ def api(db):
     return client_for
 
 
+@pytest.fixture(scope="session")
+def migrated_platform(tmp_path_factory):
+    """Migrating takes seconds, so it is done once."""
+    from tests.support.platform import Platform
+
+    with Platform(tmp_path_factory.mktemp("migrated")) as installation:
+        assert installation.run("migrate").returncode == 0
+        yield installation
+
+
 @pytest.fixture
-def platform(tmp_path):
+def platform(tmp_path, migrated_platform):
     """An installation of its own, driven through real processes."""
     from tests.support.platform import Platform
 
-    with Platform(tmp_path) as installation:
+    with Platform(tmp_path, like=migrated_platform) as installation:
         yield installation
 
 

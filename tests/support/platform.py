@@ -59,7 +59,8 @@ def _migrated_sqlite():
 
 
 class Platform:
-    def __init__(self, folder, *, postgres=POSTGRES):
+    def __init__(self, folder, *, postgres=POSTGRES, like=None):
+        """On PostgreSQL, its database begins as a copy of that of the platform `like`."""
         self.folder = Path(folder)
         self.home = self.folder / "home"
         self.env = os.environ | {"AGENTEVAL_HOME": str(self.home), "AGENTEVAL_DATABASE_URL": ""}
@@ -69,10 +70,11 @@ class Platform:
         self._keys = {}
         self._postgres = postgres
         self._database = f"platform_{uuid.uuid4().hex}"
+        self._template = like._database if like else "DEFAULT"
 
     def __enter__(self):
         if self._postgres:
-            self._sql(f"CREATE DATABASE {self._database}")
+            self._sql(f"CREATE DATABASE {self._database} TEMPLATE {self._template}")
             url = urlsplit(self._postgres)._replace(path=f"/{self._database}")
             self.env["AGENTEVAL_DATABASE_URL"] = url.geturl()
         else:
