@@ -93,6 +93,14 @@ class Platform:
         if self._postgres:
             self._sql(f"DROP DATABASE {self._database} WITH (FORCE)")
 
+    def empty_database(self):
+        """Take away the tables that it began with."""
+        if self._postgres:
+            self._sql(f"DROP DATABASE {self._database} WITH (FORCE)")
+            self._sql(f"CREATE DATABASE {self._database}")
+        else:
+            shutil.rmtree(self.home)
+
     def _sql(self, statement):
         with psycopg.connect(self._postgres, autocommit=True) as connection:
             connection.execute(statement)

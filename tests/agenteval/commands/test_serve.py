@@ -102,10 +102,8 @@ def test_a_taken_port_is_refused_by_name(platform):
 
 
 def test_commands_that_start_together_set_up_one_home(platform):
-    env = platform.env | {
-        "AGENTEVAL_HOME": str(platform.folder / "new"),
-        "DATABASE_URL": "mysql://",
-    }
+    platform.empty_database()
+    env = platform.env | {"DATABASE_URL": "mysql://"}
     creating = [
         subprocess.Popen(
             platform.command("api_key", "create", name, "--scope", "ci"),
@@ -117,7 +115,7 @@ def test_commands_that_start_together_set_up_one_home(platform):
     ]
     keys = [process.communicate(timeout=150)[0] for process in creating]
     assert [len(key.split()) for key in keys] == [1, 1]
-    assert (platform.folder / "new" / "secret_key").stat().st_mode & 0o077 == 0
+    assert (platform.home / "secret_key").stat().st_mode & 0o077 == 0
 
     assert platform.run("api_key", "revoke", "one", env=env).returncode == 0
     listed = platform.run("api_key", "list", env=env).stdout
