@@ -52,6 +52,13 @@ class Engagements:
         self._jobs[task.eval_id] = asyncio.create_task(job)
         self._jobs[task.eval_id].add_done_callback(lambda _: self._ask())
 
+    async def wait_for_specs(self, seconds: float) -> bool:
+        """False at once if none is being fetched."""
+        fetching = [j for id_, j in self._jobs.items() if id_ not in self.ready and not j.done()]
+        if fetching:
+            await asyncio.wait(fetching, timeout=seconds)
+        return bool(fetching)
+
     def reap(self) -> None:
         """Drop the jobs that have ended, so that they can be begun again. Raises if one failed."""
         ended = [self._jobs.pop(id_) for id_, job in list(self._jobs.items()) if job.done()]

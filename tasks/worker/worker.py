@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 FAILURES_TO_GIVE_UP = 3
 _POLL_SECONDS = 0.4
 _GATHER_SECONDS = 0.1  # how long an ended session waits for others to share its call
+_SPEC_SECONDS = 0.25  # how long a call waits for the specs that are being fetched
 _MOST_BACKOFF_SECONDS = 5.0
 _STALE_ANSWER_SECONDS = 2.0
 
@@ -101,6 +102,9 @@ class Worker:
     async def _pause(self, seconds: float) -> None:
         if self.failures:
             await asyncio.sleep(seconds)
+            return
+        # A call that left just before a spec arrived would keep its first slot waiting for two.
+        if await self._engagements.wait_for_specs(min(seconds, _SPEC_SECONDS)):
             return
         with suppress(TimeoutError):
             await asyncio.wait_for(self._wake.wait(), seconds)

@@ -93,3 +93,18 @@ def test_a_briefing_that_stalls_holds_up_no_other_evaluation(live_server):
         slow = started(timezone.now(), url=target.url)
         link.handler = lambda request: STALL if stalls(request) else link.forward(request)
         assert asyncio.run(scenario()) == 0
+
+
+def test_the_next_call_waits_for_a_spec_that_is_on_its_way(live_server, monkeypatch):
+    async def scenario():
+        async with link.worker() as worker:
+            await worker.step()
+            worker._wake.set()  # as when a session of another evaluation ends
+            await worker._pause(60)
+            await worker.step()
+            return await asyncio.to_thread(Session.objects.count)
+
+    monkeypatch.setattr("tasks.worker.worker._SPEC_SECONDS", 60)
+    with Link(live_server.url) as link, openai_server(lambda messages: GOOD) as target:
+        started(timezone.now(), url=target.url, plan={"sessions": 1})
+        assert asyncio.run(scenario()) == 1
