@@ -182,8 +182,8 @@ Q_CLUSTER = {
     # A little slower than the defaults, which an idle server pays for all day.
     "poll": 0.3,
     "guard_cycle": 2,
-    # A supervised cluster has a queue of its own, which its supervisor feeds twice a second. A
-    # bare `qcluster` falls back on the one-minute Schedule.
+    # A supervised cluster has a queue of its own, which its supervisor feeds. A bare `qcluster`
+    # falls back on the one-minute Schedule.
     "cluster_name": _QUEUE or "agenteval",
     "scheduler": not _QUEUE,
 }

@@ -5,7 +5,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from evals.models import Evaluation
+
 TICK_SECONDS = 0.5
+IDLE_TICK_SECONDS = 3.0  # while no evaluation is executing
 STALL_SECONDS = 5.0
 START_SECONDS = 60.0  # for a new cluster's first tick
 HEALTHY_SECONDS = 10.0
@@ -18,6 +21,7 @@ class Ticker:
         self.queue = f"tick-{secrets.token_hex(6)}"
         self.running = False
         self._sent = False
+        self._rests_until = now
         self._stalls_at = now + START_SECONDS
 
     def tick(self, *, now: float) -> bool:
@@ -25,6 +29,9 @@ class Ticker:
         from django_q.models import OrmQ
         from django_q.tasks import async_task
 
+        executing = Evaluation.objects.filter(status=Evaluation.Status.EXECUTING)
+        if self.running and now < self._rests_until and not executing.exists():
+            return True
         if self._sent and OrmQ.objects.filter(key=self.queue).exists():
             return now < self._stalls_at
         if self._sent:
@@ -34,5 +41,5 @@ class Ticker:
             old = timezone.now() - timedelta(seconds=2 * START_SECONDS)
             OrmQ.objects.filter(key__startswith="tick-", lock__lt=old).delete()
         async_task("tasks.jobs.reconcile", HEALTHY_SECONDS, cluster=self.queue)
-        self._sent = True
+        self._sent, self._rests_until = True, now + IDLE_TICK_SECONDS
         return True
