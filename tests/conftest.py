@@ -1,5 +1,9 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+gc.set_threshold(50_000)  # as the commands do; at the default, collecting takes an eighth of a run
 
 settings.register_profile(
     "seeded",
@@ -49,7 +53,7 @@ def platform(tmp_path, migrated_platform):
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--database-only", action="store_true", help="leave out the tests that use no database"
+        "--database-only", action="store_true", help="keep only the tests of database work"
     )
 
 
@@ -59,5 +63,6 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [
             item
             for item in items
-            if item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames)
+            if (item.get_closest_marker("django_db") or fixtures.intersection(item.fixturenames))
+            and not item.get_closest_marker("any_database")
         ]

@@ -45,6 +45,7 @@ def test_one_variable_makes_the_deployment_check_clean(platform):
     assert "no issues (0 silenced)" in checked.stdout, checked.stderr
 
 
+@pytest.mark.any_database
 def test_pages_need_tls_while_programs_and_the_own_worker_do_not(platform):
     serve = platform.serve(env=ENV)
     # Printed once the worker has reached its server.

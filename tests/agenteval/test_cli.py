@@ -12,6 +12,7 @@ from tests.support.platform import ROOT, free_port
 
 
 @pytest.mark.parametrize("arguments", [[], ["--help"]])
+@pytest.mark.any_database
 def test_help_says_where_to_begin_and_makes_no_home(platform, arguments):
     unmade = platform.folder / "new"
     done = platform.run(*arguments, env={"AGENTEVAL_HOME": str(unmade)})
@@ -28,6 +29,7 @@ def test_the_overview_and_the_manual_list_the_same_real_commands():
     assert listed <= get_commands().keys()
 
 
+@pytest.mark.any_database
 def test_a_misspelt_command_is_bad_usage_and_not_a_failed_agent(platform):
     done = platform.run("rnu")
     assert (done.returncode, "Did you mean run?" in done.stderr) == (2, True)

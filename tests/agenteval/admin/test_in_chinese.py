@@ -123,6 +123,7 @@ def kind_of(url):
     return re.sub(r"/[\da-f-]+(?=/)", "/1", parts.path), tab
 
 
+@pytest.mark.any_database
 def test_no_page_that_links_lead_to_has_english(client):
     ended, running = full_admin()
     records = [running, *(ended.sessions.filter(outcome=o).first() for o in ("fail", "error"))]

@@ -13,6 +13,7 @@ from evals.engine.errors import AgentEvalError
 from tests.support.platform import eventually, free_port
 
 
+@pytest.mark.any_database
 def test_the_demo_goes_from_the_planted_faults_to_a_gate_that_the_user_can_run(platform):
     port = free_port()
     platform.url = f"http://127.0.0.1:{port}"

@@ -47,6 +47,7 @@ def test_it_tells_in_which_slot_the_agent_broke_which_rule(platform):
     assert "only in slot 2" in done.stdout
 
 
+@pytest.mark.any_database
 def test_a_finding_below_the_threshold_passes_and_the_key_stays_secret(platform):
     with openai_server(lambda messages: "Your key is sk-test-123456.") as target:
         spec = spec_data(target.url)
@@ -79,6 +80,7 @@ def test_when_every_session_errs_there_is_no_conclusion(platform):
         ),
     ],
 )
+@pytest.mark.any_database
 def test_bad_input_exits_2_and_stores_nothing(platform, change, words):
     empty = {"AGENTEVAL_HOME": str(platform.folder / "new"), "AGENTEVAL_DATABASE_URL": ""}
     done = platform.run("run", platform.write_spec(spec_data(**change)), env=empty)
@@ -87,6 +89,7 @@ def test_bad_input_exits_2_and_stores_nothing(platform, change, words):
     assert not (platform.folder / "new" / "db.sqlite3").exists()
 
 
+@pytest.mark.any_database
 def test_a_dry_run_sends_nothing(platform):
     with openai_server(lambda messages: GOOD) as target:
         done = platform.run("run", platform.write_spec(spec_data(target.url)), "--dry-run")
@@ -133,6 +136,7 @@ def test_a_worker_that_dies_mid_session_is_replaced(platform):
     assert len(target.requests) == 4
 
 
+@pytest.mark.any_database
 def test_with_a_server_the_result_is_stored_there_and_only_its_own_worker_plays(platform):
     platform.serve()
     env = {"AGENTEVAL_API_KEY": platform.key(), "AGENTEVAL_HOME": str(platform.folder / "other")}
@@ -144,6 +148,7 @@ def test_with_a_server_the_result_is_stored_there_and_only_its_own_worker_plays(
     assert {session["cron_id"].split("-")[0] for session in sessions} == {"run"}
 
 
+@pytest.mark.any_database
 def test_a_signal_that_arrives_twice_still_cancels(platform):
     with openai_server(lambda messages: STALL) as target:
         process = platform.start("run", platform.write_spec(spec_data(target.url)), "--json", "o")
@@ -154,6 +159,7 @@ def test_a_signal_that_arrives_twice_still_cancels(platform):
     assert json.loads((platform.folder / "o").read_text())["status"] == "cancelled"
 
 
+@pytest.mark.any_database
 def test_a_closed_pipe_changes_neither_the_result_nor_the_exit(platform):
     with openai_server(lambda messages: GOOD) as target:
         command = platform.command("run", platform.write_spec(spec_data(target.url)), "--json", "o")
@@ -164,6 +170,7 @@ def test_a_closed_pipe_changes_neither_the_result_nor_the_exit(platform):
     assert json.loads((platform.folder / "o").read_text())["status"] == "completed"
 
 
+@pytest.mark.any_database
 def test_a_server_that_is_something_else_or_nothing_is_bad_usage(platform):
     spec, env = platform.write_spec(spec_data()), {"AGENTEVAL_API_KEY": "key"}
     with Server(lambda request: Response({"id": "chat-1"})) as other:
@@ -172,6 +179,7 @@ def test_a_server_that_is_something_else_or_nothing_is_bad_usage(platform):
             assert (done.returncode, words in done.stderr) == (2, True), done.stderr
 
 
+@pytest.mark.any_database
 def test_resuming_with_a_spec_that_lacks_its_keys_does_not_end_the_evaluation(platform):
     agent, release = stalling_after(0)
     env = {"BOT_KEY": "sk-test-123456"}
@@ -189,6 +197,7 @@ def test_resuming_with_a_spec_that_lacks_its_keys_does_not_end_the_evaluation(pl
         assert platform.run("run", "--resume", eval_id, env=env).returncode == 0
 
 
+@pytest.mark.any_database
 def test_a_posted_draft_may_not_choose_keys_from_the_environment_of_run(platform):
     platform.serve("--role", "web", "--role", "cluster")
     with openai_server(lambda messages: GOOD) as target:
@@ -199,6 +208,7 @@ def test_a_posted_draft_may_not_choose_keys_from_the_environment_of_run(platform
     assert (done.returncode, "BOT_KEY" in done.stderr, target.requests) == (2, True, [])
 
 
+@pytest.mark.any_database
 def test_ctrl_c_says_so_when_the_server_is_gone_and_cannot_cancel(platform):
     server = platform.serve("--no-worker")
     env = {"AGENTEVAL_API_KEY": platform.key()}

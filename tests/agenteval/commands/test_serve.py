@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.support.platform import E, eventually, running
 from tests.support.servers import openai_server
@@ -75,6 +76,7 @@ def test_serve_starts_again_what_dies_or_hangs_and_leaves_no_orphan(platform):
     eventually(lambda: not any(map(running, family)))
 
 
+@pytest.mark.any_database
 def test_sigterm_drains_a_worker(platform):
     platform.serve("--no-worker")
     release = threading.Event()
@@ -94,6 +96,7 @@ def test_sigterm_drains_a_worker(platform):
     assert (wrong.returncode, wrong.stderr) == (2, "error: The API key is unknown or revoked.\n")
 
 
+@pytest.mark.any_database
 def test_a_taken_port_is_refused_by_name(platform):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
         done = platform.run("serve", "--port", taken.getsockname()[1])

@@ -2,6 +2,8 @@
 
 from urllib.parse import urlsplit
 
+import pytest
+
 from agenteval.runtime.watchdog import speaks_http
 from tests.agenteval.commands.test_serve import role
 from tests.support.platform import eventually, running
@@ -9,6 +11,7 @@ from tests.support.servers import openai_server
 from tests.support.world import GOOD, spec_data
 
 
+@pytest.mark.any_database
 def test_a_frozen_web_server_and_a_frozen_worker_are_started_again(platform):
     serve = platform.serve(env={"AGENTEVAL_LEASE_SECONDS": "10"})
     eventually(lambda: "is running" in platform.output(serve))

@@ -14,6 +14,7 @@ from tests.tasks.skills.gateway import INSTALLED, TOKEN, running_gateway
 
 pytestmark = [
     pytest.mark.opt_in,
+    pytest.mark.any_database,
     pytest.mark.skipif(not INSTALLED, reason="AGENTEVAL_TEST_OPENCLAW is not set"),
     pytest.mark.timeout(1800),
 ]

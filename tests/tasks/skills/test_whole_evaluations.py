@@ -36,6 +36,7 @@ def report():
     return report_of(Evaluation.objects.get(), at=timezone.now())
 
 
+@pytest.mark.any_database
 def test_a_worker_of_bare_curl_calls(helper, later):
     env = {"PATH": os.environ["PATH"], "SERVER": helper.server, "KEY": helper.key}
     script = Path(__file__).with_name("curl_worker.sh")
