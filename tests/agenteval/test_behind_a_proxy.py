@@ -40,6 +40,7 @@ def log_in(platform, password, *, forwarded_for):
     return ask(platform, "/admin/login/", headers, urlencode(fields))
 
 
+@pytest.mark.any_database
 def test_one_variable_makes_the_deployment_check_clean(platform):
     checked = platform.run("check", "--deploy", env=ENV)
     assert "no issues (0 silenced)" in checked.stdout, checked.stderr

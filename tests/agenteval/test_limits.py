@@ -9,6 +9,7 @@ from tests.support.platform import ROOT
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+@pytest.mark.any_database
 def test_each_limit_is_met_and_refused_by_name_within_a_cap_on_memory_and_time(platform):
     command = [sys.executable, "-m", "tests.support.limits"]
     said = json.loads(subprocess.check_output(command, cwd=ROOT, env=platform.env))

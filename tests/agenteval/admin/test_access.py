@@ -68,6 +68,7 @@ def test_custom_views_ask_for_their_permission(staff, role):
 
 
 @pytest.mark.parametrize("role", ROLES)
+@pytest.mark.any_database
 def test_each_role_sees_its_records_and_can_edit_none(staff, role):
     scene()
     client = staff(role)

@@ -54,6 +54,7 @@ def test_serve_runs_evaluations_and_sends_only_allowed_variables(platform):
     eventually(lambda: not any(map(running, family)))
 
 
+@pytest.mark.any_database
 def test_serve_starts_again_what_dies_or_hangs_and_leaves_no_orphan(platform):
     serve = platform.serve()
     before = {

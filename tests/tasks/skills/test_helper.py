@@ -19,6 +19,8 @@ from tests.tasks.skills.conftest import Helper
 TASK = {"id": "t1", "eval_id": "e1", "kind": "slot", "subject": "0", "assigned_at": "then"}
 IDLE = {"task": None, "sessions": [], "draining": False}
 
+pytestmark = pytest.mark.any_database
+
 
 @pytest.fixture
 def shop():
