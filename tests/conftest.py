@@ -3,7 +3,7 @@ import gc
 import pytest
 from hypothesis import HealthCheck, settings
 
-gc.set_threshold(50_000)  # as the commands do; at the default, collecting takes an eighth of a run
+gc.set_threshold(50_000)  # collecting less often saves a few percent of the tests' CPU time
 
 settings.register_profile(
     "seeded",
